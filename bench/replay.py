@@ -116,6 +116,9 @@ class Replay:
         self.counts[f"{kind}, red before"] += any(test["outcome"] == "failed" for test in tests)
         for test in blocking if is_sound else []:
             print(f"day {self.today}: spurious red on {place}: {test['name']} was {test['verdict']}", flush=True)
+        if not is_sound and not blocking and place == "main":
+            failed = {test["name"]: (test["verdict"], test["evidence"]) for test in tests if test["outcome"] == "failed"}
+            print(f"day {self.today}: green on a broken main: {failed}", flush=True)
 
     def guard(self) -> None:
         for finding in self.deflake("guard", "--force", "--apply", "--lib")["findings"]:
