@@ -7,6 +7,7 @@ use super::process::{Exit, Options};
 use super::suite::Ended;
 use super::transcript::Summary;
 use super::{Case, Conditions, Error, Group, Ran, TestArgs, failure};
+use crate::cargo::Harness;
 use crate::model::{Attempt, Outcome, Strategy, redact};
 use crate::probes::Mapped;
 
@@ -42,7 +43,11 @@ pub(super) fn list(group: &Group, args: &TestArgs) -> Result<Vec<Case>, Error> {
 
 pub(super) fn run(group: &Group, name: &str, args: &TestArgs, conditions: &Conditions) -> Option<Ran> {
     // Uncaptured, so that output comes to us in bounded pieces, and survives a crash.
-    let words = ["--exact", name, "--nocapture"].into_iter().chain(args.manner.iter().map(String::as_str));
+    let words = ["--exact", name, "--nocapture"].into_iter();
+    // Any number spares libtest a search for the machine's CPU quota, and 1 would alter its output.
+    let is_libtest = group.harness == Harness::Libtest && group.command.program == group.executable;
+    let threads = is_libtest.then_some("--test-threads=2");
+    let words = words.chain(threads).chain(args.manner.iter().map(String::as_str));
     let ended = group.execute(words, &Options { timeout: conditions.timeout, on_output: conditions.echo }, conditions);
     // Status 0 also comes from a test that calls `exit(0)`, and from a name that matches nothing.
     let outcome = match Summary::find(&ended.finished.output).filter(|_| ended.finished.exit == Exit::Code(0)) {

@@ -21,10 +21,13 @@ pub(super) struct Entry {
     pub plain: bool,
 }
 
+/// They make the dynamic loader add a library to a program.
+pub(super) const FORCING_VARIABLES: [&str; 2] = ["LD_PRELOAD", "LD_AUDIT"];
+
 /// Whether `command` executes `binary` itself, with no library forced into it.
 pub(super) fn starts_plainly(command: &Command, binary: &Path) -> bool {
     command.program == binary
-        && !["LD_PRELOAD", "LD_AUDIT"].iter().any(|name| command.env.contains_key(Path::new(name).as_os_str()))
+        && !FORCING_VARIABLES.iter().any(|name| command.env.contains_key(Path::new(name).as_os_str()))
 }
 
 /// The watching side.

@@ -24,6 +24,9 @@ use super::{Command, Exit, Finished, LEAK_GRACE, Options, interrupt, janitor, ma
 const TERMINATION_GRACE: Duration = Duration::from_secs(2);
 /// Most tests end within this time, having written less than a pipe holds: waking for each line would be wasted.
 const UNREAD_AT_FIRST: Duration = Duration::from_millis(10);
+/// The same after a short read: a backtrace comes in thousands of them.
+const UNREAD_BETWEEN: Duration = Duration::from_millis(2);
+const SHORT_READ: usize = 16 * 1024;
 
 pub(super) fn run(command: &Command, options: &Options) -> Finished {
     let owned = command.clone();
@@ -141,8 +144,8 @@ fn await_end(post: &Post, bell: BorrowedFd, output: &mut Output, started: Instan
         }
         let interruption = interrupt::bell().filter(|_| stopped.is_none());
         let [readable, ..] = wait_readable([output.pipe.as_ref().map(AsFd::as_fd), Some(bell), interruption], deadline);
-        if readable {
-            output.read();
+        if readable && output.read() < SHORT_READ {
+            wait_readable([Some(bell)], Some(Instant::now() + UNREAD_BETWEEN));
         }
     }
     stopped
@@ -155,14 +158,19 @@ struct Output<'a> {
 }
 
 impl Output<'_> {
-    fn read(&mut self) {
-        let Some(pipe) = &mut self.pipe else { return };
+    /// Returns how many bytes came.
+    fn read(&mut self) -> usize {
+        let Some(pipe) = &mut self.pipe else { return 0 };
         let mut buffer = [0; 64 * 1024];
         match pipe.read(&mut buffer) {
-            Ok(length @ 1..) => self.capture.push(&buffer[..length]),
+            Ok(length @ 1..) => {
+                self.capture.push(&buffer[..length]);
+                return length;
+            }
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
             _ => self.pipe = None,
         }
+        0
     }
 
     /// Looks at the pipe at least once.

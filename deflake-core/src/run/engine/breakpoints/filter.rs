@@ -21,6 +21,16 @@ pub fn note_refusal(findings: &mut Findings) {
     findings.lose_sight("seccomp is not allowed here, so changed files cannot be watched".to_owned());
 }
 
+/// When a tree gets the filter.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Filtering {
+    Never = 1,
+    BeforeExec,
+    /// See [`super::late_filter`].
+    AtEntry,
+}
+
 pub struct Filter(Vec<sock_filter>);
 
 impl Filter {
@@ -58,19 +68,40 @@ impl Filter {
         Self(program)
     }
 
-    /// Filters this thread and all that it starts, for good. It must be traced already, or the calls would fail.
-    /// Touches no thread-local state. Returns whether it worked.
-    pub fn install(&self) -> bool {
-        let program = libc::sock_fprog { len: self.0.len() as u16, filter: self.0.as_ptr().cast_mut() };
-        let mode = libc::SECCOMP_SET_MODE_FILTER as usize;
-        // Without this flag some kernels slow the process down, against attacks that are of no concern here.
-        let flags = libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW as usize;
-        // SAFETY: `program` points to live instructions, which the kernel only reads.
-        let install =
-            || unsafe { raw_syscall(libc::SYS_seccomp, [mode, flags, (&raw const program) as usize, 0]) }.is_ok();
-        // SAFETY: the call takes no pointer.
-        let forgo_privileges =
-            || unsafe { raw_syscall(libc::SYS_prctl, [libc::PR_SET_NO_NEW_PRIVS as usize, 1, 0, 0]) };
-        install() || (forgo_privileges().is_ok() && install())
+    pub fn length(&self) -> u16 {
+        self.0.len() as u16
     }
+
+    pub fn bytes(&self) -> &[u8] {
+        // SAFETY: an instruction is plain integers, with no padding.
+        unsafe { std::slice::from_raw_parts(self.0.as_ptr().cast(), size_of_val(self.0.as_slice())) }
+    }
+
+    /// Does this thread's part of `order`, a [`Filtering`], and returns whether it worked. A filter is for good, and
+    /// covers all that the thread starts: it must be traced already, or the calls would fail. Touches no thread-local
+    /// state.
+    pub fn obey(&self, order: u8) -> bool {
+        if order == Filtering::Never as u8 {
+            return true;
+        }
+        let install = |filter| {
+            let program = libc::sock_fprog { len: self.length(), filter };
+            let (number, [mode, flags, program]) = installing_call((&raw const program) as u64);
+            // SAFETY: the kernel only reads the instructions, and rejects a null pointer to them.
+            unsafe { raw_syscall(number as _, [mode as _, flags as _, program as _, 0]) }
+        };
+        // The kernel checks our privileges before it looks for the instructions.
+        if install(std::ptr::null_mut()) == Err(libc::EACCES) {
+            // SAFETY: the call takes no pointer.
+            let _ = unsafe { raw_syscall(libc::SYS_prctl, [libc::PR_SET_NO_NEW_PRIVS as usize, 1, 0, 0]) };
+        }
+        order == Filtering::AtEntry as u8 || install(self.0.as_ptr().cast_mut()).is_ok()
+    }
+}
+
+/// The number and the arguments of the system call that installs the `sock_fprog` at `program`.
+pub fn installing_call(program: u64) -> (u64, [u64; 3]) {
+    // Without this flag some kernels slow the process down, against attacks that are of no concern here.
+    let flags = libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
+    (libc::SYS_seccomp as u64, [libc::SECCOMP_SET_MODE_FILTER.into(), flags, program])
 }

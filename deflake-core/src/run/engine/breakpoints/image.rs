@@ -16,7 +16,7 @@ use crate::run::engine::findings::Findings;
 /// The empty function that the dynamic loader calls, for debuggers, before and after it maps libraries.
 const LOADER_HOOK: &str = "_dl_debug_state";
 const SYSTEM_LIBRARIES: &[&str] =
-    &["libc.", "libm.", "libgcc_s.", "libpthread.", "libdl.", "librt.", "libutil.", "ld-linux-"];
+    &["libc.so.", "libm.so.", "libgcc_s.so.", "libpthread.so.", "libdl.so.", "librt.so.", "libutil.so.", "ld-linux-"];
 
 /// An instruction that stands for changed code.
 pub struct Spot {
@@ -33,6 +33,8 @@ pub struct Image {
     pub spots: Vec<Spot>,
     /// The offset of the loader's hook, if this is a dynamic loader.
     pub hook: Option<u64>,
+    /// The offset of its entry point, if nothing but the system's loader and libraries runs before that.
+    pub entry: Option<u64>,
     /// It links or can open libraries other than the system's.
     pub loads_libraries: bool,
     /// It has a dynamic loader, which the kernel maps with it.
@@ -41,7 +43,14 @@ pub struct Image {
 
 impl Image {
     fn without_spots(plan: Plan) -> Self {
-        Self { plan: Arc::new(plan), spots: Vec::new(), hook: None, loads_libraries: true, is_dynamic: false }
+        Self {
+            plan: Arc::new(plan),
+            spots: Vec::new(),
+            hook: None,
+            entry: None,
+            loads_libraries: true,
+            is_dynamic: false,
+        }
     }
 
     fn blind(path: &Path, why: impl std::fmt::Display) -> Self {
@@ -91,7 +100,10 @@ impl Image {
             let name = library?.name();
             loads_libraries |= !SYSTEM_LIBRARIES.iter().any(|system| name.starts_with(system.as_bytes()));
         }
-        Ok(Self { plan, spots, hook, loads_libraries, is_dynamic })
+        loads_libraries |= hook.is_some();
+        let starts_cleanly = is_dynamic && !loads_libraries && elf.section_by_name(".preinit_array").is_none();
+        let entry = offset_of(elf.entry()).filter(|_| starts_cleanly);
+        Ok(Self { plan, spots, hook, entry, loads_libraries, is_dynamic })
     }
 
     /// Notes what follows from running this file at all.

@@ -15,7 +15,7 @@ use nix::errno::Errno;
 use nix::sys::signal::{SigSet, SigmaskHow, Signal, kill};
 use nix::unistd::{Pid, setpgid};
 
-use super::filter::{self, Filter};
+use super::filter::{self, Filter, Filtering};
 use super::tracee::Tracee;
 use super::tracer::Tracer;
 use crate::run::engine::findings::Findings;
@@ -24,10 +24,8 @@ use crate::run::process::{Command, interrupt};
 
 const STACK_SIZE: usize = 64 * 1024;
 
-/// The values of [`Orders::go`].
+/// The value of [`Orders::go`] until it is a [`Filtering`].
 const WAIT: u32 = 0;
-const RUN: u32 = 1;
-const RUN_FILTERED: u32 = 2;
 
 /// Why breakpoints cannot be used here, found by trying them on a child that never runs.
 pub fn obstacle() -> Option<String> {
@@ -57,7 +55,7 @@ pub fn attend(command: &Command, output: PipeWriter, post: &Post, mut tracer: Tr
     if let Err(error) = seized {
         tracer.lose_sight(format!("ptrace was refused: {error}"));
     }
-    child.release(if seized.is_ok() && tracer.is_filtered() { RUN_FILTERED } else { RUN });
+    child.release(if seized.is_ok() { tracer.filtering } else { Filtering::Never });
     let mut findings = tracer.follow(child.pid, &post.tree, |status| {
         post.report(match child.orders.error.load(Ordering::Acquire) {
             0 => status.into(),
@@ -138,8 +136,8 @@ impl Child {
         Ok(child)
     }
 
-    fn release(&self, go: u32) {
-        self.orders.go.store(go, Ordering::Release);
+    fn release(&self, filtering: Filtering) {
+        self.orders.go.store(filtering as u32, Ordering::Release);
         let wake = (libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG) as usize;
         // SAFETY: the futex is a live, aligned word.
         let _ = unsafe { raw_syscall(libc::SYS_futex, [self.orders.go.as_ptr() as usize, wake, 1, 0]) };
@@ -188,7 +186,7 @@ fn execute(orders: &Orders) -> Result<(), c_int> {
         while orders.go.load(Ordering::Acquire) == WAIT {
             let _ = raw_syscall(libc::SYS_futex, [orders.go.as_ptr() as usize, wait, WAIT as usize, 0]);
         }
-        if orders.go.load(Ordering::Acquire) == RUN_FILTERED && !orders.filter.install() {
+        if !orders.filter.obey(orders.go.load(Ordering::Acquire) as u8) {
             orders.filter_failed.store(true, Ordering::Release);
         }
         raw_syscall(libc::SYS_rt_sigprocmask, [libc::SIG_SETMASK as usize, (&raw const no_signals) as usize, 0, 8])?;

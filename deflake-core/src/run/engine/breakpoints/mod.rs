@@ -8,6 +8,7 @@
 
 mod filter;
 mod image;
+mod late_filter;
 mod launch;
 mod opens;
 mod paths;
@@ -25,6 +26,7 @@ use std::sync::Arc;
 pub use launch::obstacle;
 pub use server::{Server, ask_to_be_traced};
 
+use self::filter::Filtering;
 use self::image::Images;
 use self::opens::Opens;
 use self::paths::ChangedPaths;
@@ -117,12 +119,20 @@ impl Breakpoints {
         }
         let opens_suffice =
             || Arc::strong_count(&self.readers) == 1 && self.opens.as_ref().is_some_and(|opens| opens.suits(binary));
-        let filtered = list_paths || !(self.ledger.changes.paths.is_empty() || opens_suffice());
-        Approach::Trace(Box::new(Tracer::new(self.clone(), findings, image, plain, filtered, list_paths)))
+        let filtering = if list_paths {
+            Filtering::BeforeExec
+        } else if self.ledger.changes.paths.is_empty() || opens_suffice() {
+            Filtering::Never
+        } else if plain && image.entry.is_some() && !self.changed_paths.may_sway_loader {
+            Filtering::AtEntry
+        } else {
+            Filtering::BeforeExec
+        };
+        Approach::Trace(Box::new(Tracer::new(self.clone(), findings, image, plain, filtering, list_paths)))
     }
 
     fn open_window(&self, approach: &Approach) -> Option<opens::Window<'_>> {
-        let relies_on_it = matches!(approach, Approach::Trace(tracer) if !tracer.is_filtered());
+        let relies_on_it = matches!(approach, Approach::Trace(tracer) if tracer.filtering == Filtering::Never);
         self.opens.as_ref().map(|opens| opens.open_window(relies_on_it, &self.readers))
     }
 

@@ -3,6 +3,9 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Component, Path, PathBuf};
 
+use nix::errno::Errno;
+use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
+
 use super::tracee::Tracee;
 use crate::change::PathChange;
 
@@ -32,6 +35,8 @@ pub struct ChangedPaths {
     listings: HashMap<PathBuf, Vec<usize>>,
     /// Every folder above a changed path.
     ancestors: HashMap<PathBuf, usize>,
+    /// One of them may be, or lead to, a file that the dynamic loader looks for.
+    pub may_sway_loader: bool,
 }
 
 impl ChangedPaths {
@@ -40,6 +45,8 @@ impl ChangedPaths {
         for (index, change) in changes.iter().enumerate() {
             let top = change.structural_folder.as_deref().unwrap_or(&change.path);
             paths.differing.insert(change.path.clone(), index);
+            paths.may_sway_loader |= change.path.is_dir()
+                || change.path.file_name().is_some_and(|name| name.to_string_lossy().contains(".so"));
             for folder in change.path.ancestors().skip(1) {
                 paths.ancestors.entry(folder.to_owned()).or_insert(index);
                 if folder.starts_with(top) {
@@ -62,7 +69,14 @@ impl ChangedPaths {
 
     /// Where the absolute `path` leads for `tracee`, and the changes met on the way.
     pub fn resolve(&self, path: &Path, role: Role, tracee: Tracee) -> (PathBuf, Vec<usize>) {
-        let mut walk = Walk { changed: self, tracee, at: PathBuf::new(), exists: true, links: 0, met: Vec::new() };
+        let mut walk = Walk {
+            changed: self,
+            tracee,
+            at: PathBuf::new(),
+            may_hold_link: may_hold_link(path),
+            links: 0,
+            met: Vec::new(),
+        };
         walk.along(path);
         // A new folder stands for any one of its files, and should not when the path goes on to name another.
         if self.differing.contains_key(&walk.at) {
@@ -73,11 +87,18 @@ impl ChangedPaths {
     }
 }
 
+/// One call, where asking about each part of the path would take many.
+fn may_hold_link(path: &Path) -> bool {
+    let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
+    !matches!(openat2(AT_FDCWD, path, how), Ok(_) | Err(Errno::ENOENT))
+}
+
 struct Walk<'a> {
     changed: &'a ChangedPaths,
     tracee: Tracee,
     at: PathBuf,
-    exists: bool,
+    /// In what is left of the path.
+    may_hold_link: bool,
     links: usize,
     met: Vec<(usize, PathBuf)>,
 }
@@ -104,7 +125,7 @@ impl Walk<'_> {
         if let Some(&index) = self.changed.differing.get(&self.at) {
             self.met.push((index, self.at.clone()));
         }
-        if !self.exists || self.links == MOST_LINKS {
+        if !self.may_hold_link || self.links == MOST_LINKS {
             return;
         }
         match self.at.read_link() {
@@ -113,7 +134,7 @@ impl Walk<'_> {
                 self.at.pop();
                 self.along(&target);
             }
-            Err(error) => self.exists = error.kind() != std::io::ErrorKind::NotFound,
+            Err(error) => self.may_hold_link = error.kind() != std::io::ErrorKind::NotFound,
         }
     }
 }

@@ -5,7 +5,6 @@
 //! each put back on their way.
 
 use std::io;
-use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 use std::time::Instant;
@@ -22,26 +21,17 @@ const SITES_TO_REPORT: usize = 8;
 
 /// Code from an image, at the addresses that it has in one or more processes.
 struct Module {
-    addresses: Range<u64>,
-    offset: u64,
+    mapping: Mapping,
     image: Arc<Image>,
 }
 
 impl Module {
-    fn offset_of(&self, address: u64) -> Option<u64> {
-        self.addresses.contains(&address).then(|| address - self.addresses.start + self.offset)
-    }
-
-    fn address_of(&self, offset: u64) -> Option<u64> {
-        Some(offset.checked_sub(self.offset)? + self.addresses.start).filter(|address| self.addresses.contains(address))
-    }
-
     fn spots(&self) -> impl Iterator<Item = (u64, &Spot)> {
-        self.image.spots.iter().filter_map(|spot| Some((self.address_of(spot.offset)?, spot)))
+        self.image.spots.iter().filter_map(|spot| Some((self.mapping.address_of(spot.offset)?, spot)))
     }
 
     fn breakpoint_at(&self, address: u64) -> Option<Breakpoint<'_>> {
-        let offset = self.offset_of(address)?;
+        let offset = self.mapping.offset_of(address)?;
         if self.image.hook == Some(offset) {
             return Some(Breakpoint::LoaderHook);
         }
@@ -66,7 +56,7 @@ pub enum Trap {
 
 #[derive(Default)]
 pub struct Planting {
-    modules: Vec<(u64, Module)>,
+    modules: Vec<Module>,
     traps: u64,
 }
 
@@ -80,8 +70,8 @@ impl Planting {
         with_hook: bool,
         findings: &Findings,
     ) -> io::Result<()> {
-        let module = Module { addresses: mapping.addresses.clone(), offset: mapping.offset, image: image.clone() };
-        let hook = image.hook.filter(|_| with_hook).and_then(|offset| module.address_of(offset));
+        let module = Module { mapping: mapping.clone(), image: image.clone() };
+        let hook = image.hook.filter(|_| with_hook).and_then(|offset| mapping.address_of(offset));
         let wanted = module.spots().filter(|(_, spot)| is_wanted(spot, findings)).map(|(address, _)| address);
         let bytes: Vec<_> = wanted.chain(hook).map(|address| (address, INT3)).collect();
         if bytes.is_empty() {
@@ -89,10 +79,9 @@ impl Planting {
         } else if !mapping.private {
             return Err(io::Error::other("changed code is in a shared mapping"));
         }
-        let is_same =
-            |(_, known): &(u64, Module)| known.addresses == module.addresses && Arc::ptr_eq(&known.image, image);
+        let is_same = |known: &Module| known.mapping.addresses == mapping.addresses && Arc::ptr_eq(&known.image, image);
         if !self.modules.iter().any(is_same) {
-            self.modules.push((mapping.inode, module));
+            self.modules.push(module);
         }
         patch(tracee, &bytes)
     }
@@ -133,19 +122,19 @@ impl Planting {
     }
 
     fn find(&self, tracee: Tracee, address: u64) -> io::Result<Option<(&Module, Breakpoint<'_>)>> {
-        let candidates =
-            self.modules.iter().filter_map(|(inode, module)| Some((*inode, module, module.breakpoint_at(address)?)));
+        let candidates = self.modules.iter().filter_map(|module| Some((module, module.breakpoint_at(address)?)));
         let mut candidates: Vec<_> = candidates.collect();
         // Without address randomisation, different programs have code at the same address.
         if candidates.len() > 1 {
             let mapping = tracee.code_mappings()?.into_iter().find(|mapping| mapping.addresses.contains(&address));
-            candidates.retain(|(inode, module, _)| {
+            candidates.retain(|(module, _)| {
                 mapping.as_ref().is_some_and(|mapping| {
-                    mapping.inode == *inode && module.offset_of(mapping.addresses.start) == Some(mapping.offset)
+                    mapping.inode == module.mapping.inode
+                        && mapping.offset_of(address) == module.mapping.offset_of(address)
                 })
             });
         }
-        Ok(candidates.pop().map(|(_, module, breakpoint)| (module, breakpoint)))
+        Ok(candidates.pop())
     }
 }
 

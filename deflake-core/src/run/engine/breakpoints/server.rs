@@ -11,17 +11,13 @@ use std::thread::JoinHandle;
 use nix::sys::socket::{Shutdown, getsockopt, shutdown, sockopt};
 use nix::unistd::Pid;
 
-use super::filter::{self, Filter};
+use super::filter::{self, Filter, Filtering};
 use super::tracee::Tracee;
 use super::{Approach, Breakpoints};
 use crate::run::engine::Observation;
 use crate::run::engine::findings::Findings;
 use crate::run::engine::gate::Entry;
 use crate::run::process::tree::Tree;
-
-/// The server's one-byte answers. The client sends back the second if it has obeyed it.
-const RUN: u8 = b'r';
-const FILTER: u8 = b'f';
 
 /// Calls `action` with a name for the socket in `dir` that is short enough, however long the name of `dir` is.
 fn at_socket<T>(dir: &Path, action: impl FnOnce(String) -> io::Result<T>) -> io::Result<T> {
@@ -33,10 +29,11 @@ fn at_socket<T>(dir: &Path, action: impl FnOnce(String) -> io::Result<T>) -> io:
 pub fn ask_to_be_traced(dir: &Path, entry: &Entry) -> io::Result<()> {
     let mut server = at_socket(dir, UnixStream::connect)?;
     server.write_all((serde_json::to_string(entry)? + "\n").as_bytes())?;
-    let mut answer = [0];
-    server.read_exact(&mut answer)?;
-    if answer == [FILTER] && Filter::new().install() {
-        server.write_all(&answer)?;
+    // The order is one byte, which we send back once we have obeyed it.
+    let mut order = [0];
+    server.read_exact(&mut order)?;
+    if Filter::new().obey(order[0]) {
+        server.write_all(&order)?;
     }
     Ok(())
 }
@@ -140,8 +137,8 @@ impl Shared {
             tree.join(process);
         }
         let window = self.engine.open_window(&approach);
-        let filtered = matches!(&approach, Approach::Trace(tracer) if tracer.is_filtered());
-        let _ = client.write_all(&[if filtered { FILTER } else { RUN }]);
+        let filtering = if let Approach::Trace(tracer) = &approach { tracer.filtering } else { Filtering::Never };
+        let _ = client.write_all(&[filtering as u8]);
         let mut findings = match approach {
             Approach::Nothing(findings) => findings,
             Approach::Trace(tracer) => tracer.follow(process, tree, drop),
@@ -149,7 +146,8 @@ impl Shared {
         if let Some(window) = window {
             window.close(&mut findings);
         }
-        if filtered && client.read_exact(&mut [0]).is_err() {
+        // Read even if it tells nothing, so that the client does not write to a closed socket.
+        if client.read_exact(&mut [0]).is_err() && filtering != Filtering::Never {
             filter::note_refusal(&mut findings);
         }
         Ok((entry.label, findings))

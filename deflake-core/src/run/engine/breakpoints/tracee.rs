@@ -14,6 +14,8 @@ use nix::sys::ptrace::{self, Options};
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
 
+use crate::run::engine::gate::FORCING_VARIABLES;
+
 pub const PAGE: u64 = 4096;
 
 pub enum Stop {
@@ -30,6 +32,7 @@ pub enum Stop {
 }
 
 /// A file that is mapped as code.
+#[derive(Clone)]
 pub struct Mapping {
     pub addresses: Range<u64>,
     pub offset: u64,
@@ -37,6 +40,16 @@ pub struct Mapping {
     /// Writing to it does not write to the file.
     pub private: bool,
     pub path: PathBuf,
+}
+
+impl Mapping {
+    pub fn offset_of(&self, address: u64) -> Option<u64> {
+        self.addresses.contains(&address).then(|| address - self.addresses.start + self.offset)
+    }
+
+    pub fn address_of(&self, offset: u64) -> Option<u64> {
+        Some(offset.checked_sub(self.offset)? + self.addresses.start).filter(|address| self.addresses.contains(address))
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -123,10 +136,20 @@ impl Tracee {
     }
 
     pub fn code_mappings(self) -> io::Result<Vec<Mapping>> {
-        // Asking for a page or more at once saves several system calls.
-        let mut maps = Vec::with_capacity(PAGE as usize);
-        io::Read::read_to_end(&mut File::open(self.proc_path("maps"))?, &mut maps)?;
-        Ok(maps.split(|&byte| byte == b'\n').filter_map(parse_code_mapping).collect())
+        Ok(self.read_proc("maps")?.split(|&byte| byte == b'\n').filter_map(parse_code_mapping).collect())
+    }
+
+    /// Whether the program that it has just executed is to have a library forced into it.
+    pub fn has_forced_library(self) -> io::Result<bool> {
+        let forces = |entry: &[u8]| FORCING_VARIABLES.iter().any(|name| entry.starts_with(name.as_bytes()));
+        Ok(self.read_proc("environ")?.split(|&byte| byte == 0).any(forces))
+    }
+
+    fn read_proc(self, name: &str) -> io::Result<Vec<u8>> {
+        // Asking for pages at once saves several system calls.
+        let mut bytes = Vec::with_capacity(4 * PAGE as usize);
+        io::Read::read_to_end(&mut File::open(self.proc_path(name))?, &mut bytes)?;
+        Ok(bytes)
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Instant;
@@ -11,11 +12,13 @@ use nix::sys::ptrace;
 use nix::unistd::Pid;
 
 use super::Breakpoints;
+use super::filter::{self, Filtering};
 use super::image::Image;
+use super::late_filter::{LateFilter, Progress};
 use super::paths::{Journal, Role};
 use super::planting::{Planting, Trap};
 use super::syscalls::{self, Call};
-use super::tracee::{Mapping, Stop, Tracee};
+use super::tracee::{Stop, Tracee};
 use crate::run::engine::findings::Findings;
 use crate::run::process::tree::Tree;
 
@@ -26,7 +29,9 @@ pub struct Tracer {
     has_run_test_binary: bool,
     /// The next program to be executed is the test binary, with no library forced into it.
     plain_start: bool,
-    filtered: bool,
+    pub filtering: Filtering,
+    /// Until it is installed.
+    late_filter: Option<LateFilter>,
     journal: Option<Journal>,
     planting: Planting,
     /// The start and inode of what the kernel mapped for an exec. It is never unmapped.
@@ -41,7 +46,7 @@ impl Tracer {
         findings: Findings,
         test_binary: Arc<Image>,
         plain_start: bool,
-        filtered: bool,
+        filtering: Filtering,
         list_paths: bool,
     ) -> Self {
         Self {
@@ -50,7 +55,8 @@ impl Tracer {
             test_binary,
             has_run_test_binary: false,
             plain_start,
-            filtered,
+            filtering,
+            late_filter: None,
             journal: list_paths.then(Journal::default),
             planting: Planting::default(),
             programs: HashSet::new(),
@@ -58,14 +64,9 @@ impl Tracer {
         }
     }
 
-    /// Whether the first process must install the filter before it executes the test.
-    pub fn is_filtered(&self) -> bool {
-        self.filtered
-    }
-
     /// Whether there is nothing to trace for: no code has changed, and inotify watches the paths.
     pub fn is_idle(&self) -> bool {
-        self.plain_start && !self.filtered && !self.findings.ledger.has_changed_code()
+        self.plain_start && self.filtering == Filtering::Never && !self.findings.ledger.has_changed_code()
     }
 
     /// Serves this thread's tracees until none is left, calling `on_end` as soon as `root` has ended.
@@ -114,6 +115,19 @@ impl Tracer {
     }
 
     fn on_trap(&mut self, tracee: Tracee, signal: &mut i32) -> io::Result<()> {
+        if let Some(late_filter) = &mut self.late_filter {
+            match late_filter.on_trap(tracee)? {
+                Progress::Foreign => return Ok(()),
+                Progress::Installing => {}
+                Progress::Installed => self.late_filter = None,
+                Progress::Refused => {
+                    self.late_filter = None;
+                    filter::note_refusal(&mut self.findings);
+                }
+            }
+            *signal = 0;
+            return Ok(());
+        }
         let trap = self.planting.on_trap(tracee, &mut self.findings)?;
         if !matches!(trap, Trap::Foreign) {
             *signal = 0;
@@ -124,31 +138,44 @@ impl Tracer {
     fn on_exec(&mut self, tracee: Tracee, tree: &Tree) -> io::Result<()> {
         // A thread that executes takes over the id of its process, and no end is reported for its own.
         tree.leave(Pid::from_raw(ptrace::getevent(tracee.0)? as i32));
-        let is_alone = std::mem::take(&mut self.plain_start) && !self.test_binary.loads_libraries;
-        if is_alone && self.test_binary.spots.is_empty() {
-            self.has_run_test_binary = true;
+        let is_first = std::mem::take(&mut self.plain_start);
+        let path = tracee.proc_path("exe").read_link()?;
+        let program = self.load_program(tracee, &path);
+        let is_alone = !program.loads_libraries && (is_first || !tracee.has_forced_library()?);
+        let entry = program.entry.filter(|_| is_first && self.filtering == Filtering::AtEntry);
+        if is_alone && program.spots.is_empty() && entry.is_none() {
             return Ok(());
         }
         let with_hook = !is_alone && self.findings.ledger.has_changed_code();
-        let (mut is_dynamic, mut has_hook) = (false, false);
+        let mut has_hook = false;
         for mapping in tracee.code_mappings()? {
-            let path = if is_deleted(&mapping) { &tracee.proc_path("exe") } else { &mapping.path };
-            let image = self.engine.images.load(path);
-            self.has_run_test_binary |= Arc::ptr_eq(&image, &self.test_binary);
-            is_dynamic |= image.is_dynamic;
+            let is_program = mapping.path == path;
+            let image = if is_program { program.clone() } else { self.load_program(tracee, &mapping.path) };
             has_hook |= image.hook.is_some();
             self.programs.insert((mapping.addresses.start, mapping.inode));
-            // The kernel opens the interpreter of a script with no system call.
-            for index in self.engine.changed_paths.met_by(&mapping.path, Role::Look) {
-                self.findings.used(index, Instant::now());
-            }
-            image.judge(&mut self.findings);
             self.planting.plant(tracee, &mapping, &image, with_hook, &self.findings)?;
+            if let Some(entry) = entry.filter(|_| is_program).and_then(|offset| mapping.address_of(offset)) {
+                self.late_filter = Some(LateFilter::prepare(tracee, entry)?);
+            }
         }
-        if with_hook && is_dynamic && !has_hook {
+        if is_first && self.filtering == Filtering::AtEntry && self.late_filter.is_none() {
+            return Err(io::Error::other("its entry point was not found"));
+        } else if with_hook && program.is_dynamic && !has_hook {
             return Err(io::Error::other("its dynamic loader does not announce libraries"));
         }
         Ok(())
+    }
+
+    /// Notes that the kernel has mapped `path` for an exec.
+    fn load_program(&mut self, tracee: Tracee, path: &Path) -> Arc<Image> {
+        let image = self.engine.images.load(&if is_deleted(path) { tracee.proc_path("exe") } else { path.to_owned() });
+        self.has_run_test_binary |= Arc::ptr_eq(&image, &self.test_binary);
+        // The kernel opens the interpreter of a script with no system call.
+        for index in self.engine.changed_paths.met_by(path, Role::Look) {
+            self.findings.used(index, Instant::now());
+        }
+        image.judge(&mut self.findings);
+        image
     }
 
     /// Plants in every library again, as one may have been closed and opened at the same address.
@@ -156,7 +183,7 @@ impl Tracer {
         for mapping in tracee.code_mappings()? {
             let place = (mapping.addresses.start, mapping.inode);
             let is_new = self.libraries.insert(place);
-            if !self.programs.contains(&place) && (is_new || !is_deleted(&mapping)) {
+            if !self.programs.contains(&place) && (is_new || !is_deleted(&mapping.path)) {
                 let image = self.engine.images.load(&mapping.path);
                 image.judge(&mut self.findings);
                 self.planting.plant(tracee, &mapping, &image, false, &self.findings)?;
@@ -187,6 +214,6 @@ impl Tracer {
     }
 }
 
-fn is_deleted(mapping: &Mapping) -> bool {
-    mapping.path.as_os_str().as_bytes().ends_with(b" (deleted)")
+fn is_deleted(path: &Path) -> bool {
+    path.as_os_str().as_bytes().ends_with(b" (deleted)")
 }

@@ -30,6 +30,17 @@ fn reach(path: &str) -> Reach {
     Reach { change: ChangeId(0), touch: Touch { at: SourceLine { path: path.into(), line: 1 }, chain: Vec::new() } }
 }
 
+fn path_change(root: &Path, path: &str, structural: bool, folder: Option<&str>) -> PathChange {
+    PathChange {
+        path: root.join(path),
+        structural,
+        structural_folder: folder.map(|folder| root.join(folder)),
+        compiled: false,
+        unexplained: false,
+        reach: reach(path),
+    }
+}
+
 fn engine(changes: ChangeSet) -> Arc<Breakpoints> {
     Arc::new(Breakpoints::with_planner(Arc::new(Ledger::new(Arc::new(changes))), Arc::default(), Box::new(BySymbol)))
 }
@@ -41,7 +52,7 @@ fn scratch() -> (tempfile::TempDir, PathBuf) {
 }
 
 fn run_script(engine: &Arc<Breakpoints>, dir: &Path, script: &str, list_paths: bool) -> Observation {
-    let command = Command { dir: dir.into(), ..shell(script) };
+    let command = Command { program: "/bin/sh".into(), dir: dir.into(), ..shell(script) };
     engine.run(&command, Path::new("/bin/sh"), &Options::default(), list_paths).1.into()
 }
 
@@ -70,6 +81,8 @@ fn changed_code_is_seen_wherever_it_runs_and_programs_behave_as_untraced() {
         ("exec ./subject overflow", Untouched, Exit::Signal(libc::SIGABRT), "has overflowed its stack"),
         ("./subject load", Untouched, Exit::Code(0), ""),
         ("./subject load-again-and-call", Touched, Exit::Code(0), ""),
+        ("./subject; CALL_ON_LOAD=1 /bin/true", Untouched, Exit::Code(0), ""),
+        ("./subject; CALL_ON_LOAD=1 LD_PRELOAD=./libsubject.so /bin/true", Touched, Exit::Code(0), ""),
         ("./subject; cp subject copy; exec 3<copy; rm copy; /dev/fd/3 call", Touched, Exit::Code(0), ""),
         ("./subject; setsid sleep 1000 >/dev/null 2>&1 &", Untouched, Exit::Code(0), ""),
         ("echo emulated", Unknown, Exit::Code(0), "emulated"),
@@ -97,14 +110,7 @@ fn changed_paths_are_seen_however_they_are_named() {
     }
     symlink("../data/edited", root.join("other/link")).unwrap();
     symlink("loop", root.join("loop")).unwrap();
-    let change = |path: &str, structural, folder: Option<&str>| PathChange {
-        path: root.join(path),
-        structural,
-        structural_folder: folder.map(|folder| root.join(folder)),
-        compiled: false,
-        unexplained: false,
-        reach: reach(path),
-    };
+    let change = |path, structural, folder| path_change(&root, path, structural, folder);
     let paths = vec![
         change("data/edited", false, None),
         change("list/new/added", true, Some("list/new")),
@@ -140,4 +146,20 @@ fn listed_paths_are_those_whose_earlier_state_mattered() {
     let paths = run_script(&engine(ChangeSet::default()), &root, script, true).paths.unwrap();
     let inside: Vec<_> = paths.iter().filter(|path| path.starts_with(&root) && **path != root).collect();
     assert_eq!(inside, [&root.join("absent"), &root.join("old")]);
+}
+
+#[test]
+fn the_filter_spares_the_loader_unless_a_library_changed() {
+    let (_folder, root) = scratch();
+    let mut command = Command { program: "/bin/sh".into(), dir: root.clone(), ..shell("test -e deleted") };
+    Arc::make_mut(&mut command.env).insert("LD_LIBRARY_PATH".into(), root.clone().into());
+    for (path, filtering) in [("deleted", Filtering::AtEntry), ("libc.so.6", Filtering::BeforeExec)] {
+        let engine = engine(ChangeSet { paths: vec![path_change(&root, path, true, None)], ..ChangeSet::default() });
+        let shell = Path::new(&command.program);
+        assert!(
+            matches!(engine.approach(shell, true, false), Approach::Trace(tracer) if tracer.filtering == filtering)
+        );
+        let (finished, findings) = engine.run(&command, shell, &Options::default(), false);
+        assert_eq!((finished.exit, Observation::from(findings).coverage), (Exit::Code(1), Touched), "{path}");
+    }
 }

@@ -25,6 +25,16 @@ pub extern "C" fn changed() {
     CALLS.fetch_add(1, SeqCst);
 }
 
+#[used]
+#[unsafe(link_section = ".init_array")]
+static ON_LOAD: extern "C" fn() = on_load;
+
+extern "C" fn on_load() {
+    if std::env::var_os("CALL_ON_LOAD").is_some() {
+        changed();
+    }
+}
+
 extern "C" fn on_signal(signal: i32) {
     println!("signal {signal}");
 }
