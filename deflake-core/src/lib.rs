@@ -12,6 +12,7 @@ pub mod classify;
 pub mod config;
 pub mod git;
 pub mod health;
+pub mod machine;
 pub mod model;
 pub mod notify;
 pub mod probes;

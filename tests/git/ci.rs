@@ -138,10 +138,15 @@ fn every_provider_reaches_the_verdicts_of_a_local_run() {
         ),
         (topic, fork, "CIRCLECI=true CIRCLE_BRANCH=main CIRCLE_PR_NUMBER=7".into()),
         (merge, main, "JENKINS_URL=x CHANGE_ID=7 CHANGE_BRANCH=main CHANGE_TARGET=main".into()),
+        (topic, fork, "BITBUCKET_PR_ID=7".into()),
+        // A second push is not measured against the first, which broke `victim`.
+        (topic, fork, "GITHUB_ACTIONS=true GITHUB_EVENT_NAME=push GITHUB_REF=refs/heads/topic".into()),
     ];
     for (commit, base, words) in jobs {
         let runner = server.checkout(commit);
-        let event = json!({"pull_request": {"head": {"sha": topic}}, "merge_group": {"base_sha": main}});
+        let before = origin.git(["rev-parse", "topic~1"]);
+        let event =
+            json!({"before": before, "pull_request": {"head": {"sha": topic}}, "merge_group": {"base_sha": main}});
         let variables = variables(&runner, &format!("{words} FLAKE=1"), event);
         let report = pipeline(&runner, &variables, &cache, &runner.scratch("discarded.db"));
         report.exits(1);

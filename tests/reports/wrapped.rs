@@ -69,7 +69,7 @@ fn around_pytest_a_flake_is_cleared_and_a_regression_blocks_with_no_history() {
 }
 
 #[test]
-fn lcov_from_a_rerun_clears_a_flake_but_not_the_victim_of_a_changed_neighbour() {
+fn lcov_from_a_rerun_does_not_clear_the_victim_of_a_changed_neighbour() {
     let project = python_project();
     let script = "python3 -m coverage run --source=. -m pytest --junitxml=junit.xml \"$@\"\n\
                   status=$?\npython3 -m coverage lcov -o lcov.info\nexit $status\n";
@@ -81,7 +81,8 @@ fn lcov_from_a_rerun_clears_a_flake_but_not_the_victim_of_a_changed_neighbour() 
     project.replace("price.py", "    return", "    import os\n    os.environ['VERBOSE'] = '1'\n    return");
     arm_flake(&project);
     let report = run(&project, &options, "sh test.sh");
-    report.exits(1).says("ran none of your changes");
+    // The failure itself was not watched, so one untouched pass does not settle it.
+    report.exits(1).says("failed once, then passed");
     assert_eq!(report.test(CONNECTS)["verdict"], "flaky");
     assert_eq!(report.test(CONNECTS)["attempts"][1]["coverage"], "untouched");
     assert_eq!(report.test("test_is_quiet")["attempts"][1]["coverage"], "untouched");

@@ -79,7 +79,11 @@ fn leftover_state_passes_in_a_clean_copy_after_the_reset_command() {
         .commit();
     let project = project.recorded();
     project.replace("src/lib.rs", "42", "41").write("stale.lock", "").write(project.scratch("service-state"), "");
-    let report = project.report("test --clean always", &[]);
+    // Changed code may be what trips over the old state.
+    project.deflake("test --clean always").exits(1).says("unresolved: fails in this checkout");
+    project.git(["checkout", "src/lib.rs"]);
+    project.replace("src/lib.rs", "pub fn near", "pub const fn near").write(project.scratch("service-state"), "");
+    let report = project.report("test --clean always --on-base always", &[]);
     report.exits(0).says("passes in a clean copy").says("likely cause: leftover-state");
     assert!(project.scratch("reset").exists() && project.root.join("stale.lock").exists());
 }

@@ -3,12 +3,13 @@
 use std::ffi::OsString;
 use std::io::Write;
 
-use deflake_core::model::{Event, redact_bytes};
+use deflake_core::machine::redact_bytes;
+use deflake_core::model::Event;
+use deflake_core::session::Home;
 use deflake_core::session::Session;
 use deflake_core::session::wrapped::{Template, Words, Wrapped};
 
 use super::VerdictArgs;
-use super::history::Project;
 use crate::Status;
 use crate::terminal::Terminal;
 
@@ -58,7 +59,7 @@ impl Command {
         let Args { results, rerun, lcov, setup, configuration, verdicts, command } = *args;
         let terminal = Terminal::start();
         let events = |event: Event| terminal.show(event);
-        let mut session = Session::open(&Project::here()?.root, Vec::new(), verdicts.into(), &events)?;
+        let mut session = Session::open(&Home::here()?.root, Vec::new(), verdicts.into(), &events)?;
         let echo = |bytes: &[u8]| {
             // A reader that has gone away must not stop the run or its reports.
             let mut stdout = std::io::stdout().lock();

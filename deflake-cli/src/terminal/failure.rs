@@ -1,6 +1,6 @@
 //! A failure as it happens, and later its verdict.
 
-use deflake_core::model::{Attempt, Cause, Coverage, Failure, TestId, TestResult, Touch, Verdict, text};
+use deflake_core::model::{Attempt, Cause, Failure, TestId, TestResult, Touch, Verdict, text};
 use deflake_core::report::{self, ErrorDiff};
 
 use super::layout::{BAD, CAUTION, Lines};
@@ -66,12 +66,11 @@ pub fn verdict(lines: &mut Lines, test: &TestResult) {
     if let Some(failure) = test.first_failure().filter(|_| !test.first().failed()) {
         lines.quoted(&failure.message);
     }
-    let watched = test.attempts.iter().find(|attempt| attempt.coverage == Coverage::Touched).unwrap_or(test.first());
-    watched.touched.iter().take(TOUCHES_SHOWN).for_each(|touch| lines.detail(&explain(touch)));
-    if watched.touched.len() > TOUCHES_SHOWN {
-        lines.detail(&format!("and {} more of your changes", watched.touched.len() - TOUCHES_SHOWN));
+    test.touches().iter().take(TOUCHES_SHOWN).for_each(|touch| lines.detail(&explain(touch)));
+    if test.touches().len() > TOUCHES_SHOWN {
+        lines.detail(&format!("and {} more of your changes", test.touches().len() - TOUCHES_SHOWN));
     }
-    watched.coverage_gap.iter().for_each(|gap| lines.detail(&format!("coverage is unknown: {gap}")));
+    test.first().coverage_gap.iter().for_each(|gap| lines.detail(&format!("coverage is unknown: {gap}")));
     test.polluter
         .iter()
         .for_each(|polluter| lines.detail(&format!("polluted by {} {}", polluter.binary, polluter.key)));

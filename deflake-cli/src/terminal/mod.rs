@@ -8,7 +8,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use anstream::{AutoStream, ColorChoice};
-use deflake_core::model::{ChangeSummary, Event, Level, Revision, Run, Verdict, redact, text};
+use deflake_core::machine::redact;
+use deflake_core::model::{ChangeSummary, Event, Level, Revision, Run, Verdict, text};
 use deflake_core::report;
 use deflake_core::run::process::interrupt;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};

@@ -122,7 +122,7 @@ impl Workspace {
         }
         for unit in &mut build.units {
             unit.optimised |= profile::optimised_by(&self.rustflags) == Some(true);
-            unit.debug_info = profile::debug_info_by(&self.rustflags).unwrap_or(unit.debug_info);
+            unit.has_debug_info = profile::debug_info_by(&self.rustflags).unwrap_or(unit.has_debug_info);
         }
         dep_info::attach(&mut build.units, self.root());
         Ok(build)

@@ -4,22 +4,17 @@ use std::path::{Path, PathBuf};
 
 use toml::Table;
 
-use super::{Error, profile};
+use super::config::Tables;
 
 pub const NAME: &str = "Cargo.lock";
 
-/// `overrides` are the `--config` tables, and `dir` is where cargo starts.
-pub(super) fn find(dir: &Path, root: &Path, overrides: &[Table]) -> Result<PathBuf, Error> {
+/// `dir` is where cargo starts.
+pub(super) fn find(dir: &Path, root: &Path, config: &Tables) -> PathBuf {
     let setting = |table: &Table| table.get("resolver")?.get("lockfile-path")?.as_str().map(PathBuf::from);
     let from_environment = || std::env::var_os("CARGO_RESOLVER_LOCKFILE_PATH").map(PathBuf::from);
-    if let Some(path) = overrides.iter().rev().find_map(setting).or_else(from_environment) {
-        return Ok(dir.join(path));
-    }
-    for file in cargo_config2::Walk::new(dir) {
-        if let Some(path) = setting(&profile::read_table(&file)?) {
-            // It is relative to the folder that holds `.cargo`.
-            return Ok(file.ancestors().nth(2).unwrap_or(dir).join(path));
-        }
-    }
-    Ok(root.join(NAME))
+    // In a file, it is relative to the folder that holds `.cargo`.
+    let from_files =
+        || config.files.iter().find_map(|(file, table)| Some(file.ancestors().nth(2)?.join(setting(table)?)));
+    let path = config.arguments.iter().find_map(setting).or_else(from_environment).or_else(from_files);
+    path.map_or_else(|| root.join(NAME), |path| dir.join(path))
 }

@@ -1,6 +1,7 @@
 //! Talks to cargo: the workspace, the build, and how cargo would run each test binary.
 
 mod compile;
+mod config;
 mod dep_info;
 mod fingerprint;
 pub mod layout;
@@ -18,7 +19,7 @@ pub use compile::{Adjustments, Compiled, Control, path_setting};
 pub use options::Options;
 pub use shim::Invocation;
 pub use targets::{Harness, TestBinary, TestDocs, selector};
-pub use units::{Build, BuildScript, DebugInfo, Unit, UnitId};
+pub use units::{Build, BuildScript, Unit, UnitId};
 pub use workspace::Workspace;
 
 #[derive(Debug, thiserror::Error)]

@@ -5,7 +5,8 @@ use std::path::Path;
 
 use toml::{Table, Value};
 
-use super::{DebugInfo, Error};
+use super::Error;
+use super::config::{Tables, read_table};
 
 /// One profile, with every place that can define it.
 #[derive(Debug)]
@@ -16,12 +17,11 @@ pub(super) struct Profile {
 }
 
 impl Profile {
-    pub fn resolve(dir: &Path, workspace_root: &Path, name: &str, overrides: Vec<Table>) -> Result<Self, Error> {
-        let mut layers: Vec<Table> = overrides.into_iter().rev().collect();
+    pub fn resolve(config: Tables, workspace_root: &Path, name: &str) -> Result<Self, Error> {
+        let mut layers = config.arguments;
         layers.push(from_environment());
-        for path in cargo_config2::Walk::new(dir).chain([workspace_root.join("Cargo.toml")]) {
-            layers.push(read_table(&path)?);
-        }
+        layers.extend(config.files.into_iter().map(|(_, table)| table));
+        layers.push(read_table(&workspace_root.join("Cargo.toml"))?);
         Ok(Self { name: name.to_owned(), layers })
     }
 
@@ -30,8 +30,7 @@ impl Profile {
     }
 
     pub fn lacks_debug_info(&self, package: &str) -> bool {
-        self.setting(Some(package), "debug")
-            .map_or_else(|| self.is_release(), |level| debug_level(&level) == DebugInfo::None)
+        self.setting(Some(package), "debug").map_or_else(|| self.is_release(), |level| !gives_debug_info(&level))
     }
 
     pub fn is_stripped(&self, package: &str) -> bool {
@@ -69,17 +68,6 @@ impl Profile {
     }
 }
 
-/// The tables that `--config` arguments stand for, in order.
-pub(super) fn overrides(dir: &Path, values: &[String]) -> Result<Vec<Table>, Error> {
-    let read = |value: &String| match dir.join(value) {
-        file if file.is_file() => read_table(&file),
-        _ => value
-            .parse()
-            .map_err(|error| Error::Config(format!("--config {value} is not a file or KEY=VALUE: {error}"))),
-    };
-    values.iter().map(read).collect()
-}
-
 /// The value at `path`, as the words that cargo would see.
 pub(super) fn words(table: &Table, path: &[&str]) -> Option<Vec<String>> {
     let value = path[1..].iter().try_fold(table.get(path[0])?, |value, key| value.get(key))?;
@@ -88,10 +76,6 @@ pub(super) fn words(table: &Table, path: &[&str]) -> Option<Vec<String>> {
         Value::String(text) => text.split_whitespace().map(str::to_owned).collect(),
         other => vec![other.to_string()],
     })
-}
-
-pub(super) fn read_table(path: &Path) -> Result<Table, Error> {
-    fs_err::read_to_string(path)?.parse().map_err(|error| Error::Config(format!("{}: {error}", path.display())))
 }
 
 fn from_environment() -> Table {
@@ -115,8 +99,8 @@ pub(super) fn optimised_by(rustflags: &[String]) -> Option<bool> {
     codegen_option(rustflags, "opt-level", "-O").map(|level| level != "0")
 }
 
-pub(super) fn debug_info_by(rustflags: &[String]) -> Option<DebugInfo> {
-    codegen_option(rustflags, "debuginfo", "-g").map(|level| debug_level(&level))
+pub(super) fn debug_info_by(rustflags: &[String]) -> Option<bool> {
+    codegen_option(rustflags, "debuginfo", "-g").map(|level| gives_debug_info(&level))
 }
 
 /// The last value of `-C name`, however it is spelt.
@@ -130,13 +114,8 @@ fn codegen_option(rustflags: &[String], name: &str, shorthand: &str) -> Option<S
     })
 }
 
-fn debug_level(level: &str) -> DebugInfo {
-    match level {
-        "2" | "true" | "full" => DebugInfo::Full,
-        "1" | "limited" => DebugInfo::Limited,
-        "line-tables-only" | "line-directives-only" => DebugInfo::Lines,
-        _ => DebugInfo::None,
-    }
+pub(super) fn gives_debug_info(level: &str) -> bool {
+    matches!(level, "1" | "2" | "true" | "full" | "limited" | "line-tables-only" | "line-directives-only")
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use cargo_metadata::TargetKind;
 use toml::{Table, Value};
 
-use super::{Build, Error, Invocation, Unit, UnitId, profile, shim};
+use super::{Build, Error, Invocation, Unit, UnitId, config, shim};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Harness {
@@ -58,7 +58,7 @@ pub(super) fn identify(build: &Build, invocations: Vec<Invocation>) -> Result<(V
         let (artifact, kind) = (&build[unit].artifact, kind_word(&build[unit]));
         let name = &artifact.target.name;
         if !manifests.contains_key(&artifact.manifest_path) {
-            manifests.insert(&artifact.manifest_path, profile::read_table(artifact.manifest_path.as_std_path())?);
+            manifests.insert(&artifact.manifest_path, config::read_table(artifact.manifest_path.as_std_path())?);
         }
         let id = match kind {
             "lib" => package.clone(),

@@ -2,20 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use cargo_metadata::{Artifact, ArtifactDebuginfo, PackageId, TargetKind};
+use cargo_metadata::{Artifact, PackageId, TargetKind};
+
+use super::profile;
 
 /// An index into [`Build::units`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct UnitId(pub usize);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum DebugInfo {
-    None,
-    Lines,
-    /// Lines and functions, but no types or variables.
-    Limited,
-    Full,
-}
 
 /// One compilation of one target. A library that is also tested, or also used by a build script, has several.
 #[derive(Clone, Debug)]
@@ -23,7 +16,7 @@ pub struct Unit {
     pub artifact: Artifact,
     /// By the profile or by `rustflags`.
     pub optimised: bool,
-    pub debug_info: DebugInfo,
+    pub has_debug_info: bool,
     /// Every file that the compiler read, from dep-info: absolute, with no `..` in it. Only local units have them;
     /// `None` for others, and when the dep-info could not be found.
     pub sources: Option<Vec<PathBuf>>,
@@ -63,15 +56,9 @@ impl Unit {
 
 impl From<Artifact> for Unit {
     fn from(artifact: Artifact) -> Self {
-        let debug_info = match artifact.profile.debuginfo {
-            ArtifactDebuginfo::LineDirectivesOnly | ArtifactDebuginfo::LineTablesOnly => DebugInfo::Lines,
-            ArtifactDebuginfo::Limited => DebugInfo::Limited,
-            ArtifactDebuginfo::Full => DebugInfo::Full,
-            _ => DebugInfo::None,
-        };
         Self {
             optimised: artifact.profile.opt_level != "0",
-            debug_info,
+            has_debug_info: profile::gives_debug_info(&artifact.profile.debuginfo.to_string()),
             sources: None,
             variables: Vec::new(),
             artifact,

@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 use cargo_config2::{Config, PathAndArgs};
 use cargo_metadata::{Metadata, MetadataCommand};
 
+use super::config::Tables;
 use super::profile::{self, Profile};
 use super::{Error, Options, lock_file};
 
@@ -46,14 +47,14 @@ impl Workspace {
         if let Some(target_dir) = &options.target_dir {
             metadata.target_directory = dir.join(target_dir).to_string_lossy().into_owned().into();
         }
-        let overrides = profile::overrides(dir, &options.config)?;
+        let tables = Tables::read(dir, &options.config)?;
         let triple = match (&options.target, config.build.target.as_deref()) {
             (Some(triple), _) if triple != "host-tuple" => triple.clone(),
             (None, Some([only])) => only.triple().to_owned(),
             (None, Some([_, _, ..])) => return Err(Error::ManyTargets),
             _ => toolchain.lines().find_map(|line| line.strip_prefix("host: ")).unwrap_or_default().to_owned(),
         };
-        let override_words = |path: &[&str]| overrides.iter().rev().find_map(|table| profile::words(table, path));
+        let override_words = |path: &[&str]| tables.arguments.iter().find_map(|table| profile::words(table, path));
         let mut rustflags = config.rustflags(triple.as_str())?.map(|flags| flags.flags).unwrap_or_default();
         for path in [&["build", "rustflags"][..], &["target", &triple, "rustflags"]] {
             rustflags.extend(override_words(path).unwrap_or_default());
@@ -66,14 +67,15 @@ impl Workspace {
             }
             None => config.runner(triple.as_str())?.map(words_of).unwrap_or_default(),
         };
-        let lock_file =
-            super::dep_info::without_dots(&lock_file::find(dir, metadata.workspace_root.as_std_path(), &overrides)?);
-        let profile = Profile::resolve(dir, metadata.workspace_root.as_std_path(), options.profile(), overrides)?;
         let rustdoc = config.build.rustdoc.clone().unwrap_or_else(|| {
             let beside_rustc = config.rustc().path.with_file_name(format!("rustdoc{}", std::env::consts::EXE_SUFFIX));
             if beside_rustc.is_absolute() && beside_rustc.exists() { beside_rustc } else { "rustdoc".into() }
         });
-        let config_files = cargo_config2::Walk::new(dir).filter(|file| file.parent() != config.cargo_home()).collect();
+        let root = metadata.workspace_root.as_std_path();
+        let lock_file = super::dep_info::without_dots(&lock_file::find(dir, root, &tables));
+        let config_files = tables.files.iter().map(|(file, _)| file.clone());
+        let config_files = config_files.filter(|file| file.parent() != config.cargo_home()).collect();
+        let profile = Profile::resolve(tables, root, options.profile())?;
         Ok(Self {
             dir: dir.to_owned(),
             options,

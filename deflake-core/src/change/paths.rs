@@ -8,6 +8,7 @@ use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use super::source::CodeChanges;
 use super::{Change, ChangeId, PathChange, Reach};
 use crate::cargo::{Build, UnitId};
+use crate::git::is_rust;
 use crate::git::{Content, Diff, FileDiff, slashed};
 use crate::model::{Level, SourceLine, Touch};
 
@@ -100,15 +101,6 @@ impl ChangedFile<'_> {
     pub fn is_added_or_deleted(&self) -> bool {
         self.diff.old == Content::Absent || self.diff.new == Content::Absent
     }
-
-    pub fn description(&self) -> String {
-        let verb = match (&self.diff.old, &self.diff.new) {
-            (Content::Absent, _) => "added",
-            (_, Content::Absent) => "deleted",
-            _ => "changed",
-        };
-        format!("`{}` {verb}", self.at().path)
-    }
 }
 
 pub fn classify<'a>(diff: &'a Diff, build: &Build, inert: &Inert) -> Vec<ChangedFile<'a>> {
@@ -122,7 +114,7 @@ pub fn classify<'a>(diff: &'a Diff, build: &Build, inert: &Inert) -> Vec<Changed
     }
     let classify = |file: &'a FileDiff| {
         let kind = match &file.path {
-            path if path.extension().is_some_and(|extension| extension == "rs") => Kind::Rust,
+            path if is_rust(path) => Kind::Rust,
             path if path.ends_with("Cargo.toml") || path.ends_with("Cargo.lock") => Kind::Cargo,
             path if inert.contains(path) => Kind::Inert,
             _ => Kind::Other,
@@ -139,7 +131,7 @@ pub fn to_watch(diff: &Diff, files: &[ChangedFile], changes: &mut Vec<Change>) -
     let known: HashMap<_, _> =
         changes.iter().enumerate().rev().map(|(index, change)| (change.at.path.clone(), ChangeId(index))).collect();
     let watch = |file: &ChangedFile| {
-        let (at, description, path) = (file.at(), file.description(), &file.diff.path);
+        let (at, description, path) = (file.at(), file.diff.description(), &file.diff.path);
         let change = known.get(&at.path).copied().unwrap_or_else(|| {
             changes.push(Change { at: at.clone(), level: Level::File, description: description.clone() });
             ChangeId(changes.len() - 1)

@@ -137,6 +137,7 @@ impl Judge<'_> {
             && dossier.company != Company::Suspects
             && watched.failures > 0
             && dossier.trials.iter().filter(|trial| trial.step == Step::Watched).all(|trial| is_clear(&trial))
+            && !dossier.head().any(|trial| trial.error.is_some() && trial.coverage == Coverage::Touched)
             && !dossier.head().any(|trial| trial.failed_by(FailureKind::Crash));
         if !eligible {
             return None;
@@ -149,8 +150,14 @@ impl Judge<'_> {
         }
         if allowance.reruns > 0 && (dossier.needs_second_look || dossier.unseen_change) {
             let looked_again = dossier.trials[dossier.given..].iter().any(|trial| trial.step == Step::Watched);
-            if (watched.failures == 1 || !looked_again) && !dossier.closed.contains(&Step::Watched) {
-                return Some(Decision::Run(Step::Watched));
+            if watched.failures == 1 || !looked_again {
+                let reason =
+                    "ran none of your changes before it failed, but could not be run again to see whether it would";
+                return Some(if dossier.closed.contains(&Step::Watched) {
+                    settle(Verdict::Unresolved, None, reason)
+                } else {
+                    Decision::Run(Step::Watched)
+                });
             }
             let unwatched_yet = dossier.tally(&[Step::Unwatched]).runs() == 0;
             let doubt_tracing =

@@ -174,21 +174,34 @@ impl Dossier {
         self.trials.iter().filter(|trial| trial.step != Step::Base)
     }
 
-    /// Whether it failed on the change with this error.
-    pub(super) fn fails_with(&self, signature: &str) -> bool {
-        self.head().any(|trial| trial.error.as_ref().is_some_and(|error| error.1 == signature))
+    /// The signature of each failure on the change.
+    pub(super) fn errors(&self) -> impl Iterator<Item = &String> {
+        self.head().filter_map(|trial| Some(&trial.error.as_ref()?.1))
+    }
+
+    pub(super) fn errors_vary(&self) -> bool {
+        self.errors().any(|error| Some(error) != self.errors().next())
+    }
+
+    /// Whether the base has had every error that the change has, in this run or by its record.
+    pub(super) fn has_no_new_error(&self) -> bool {
+        let seen_now = |error: &String| self.errors_at_base().any(|other| other == error);
+        self.errors().all(|error| seen_now(error) || self.at_base.signatures.contains(error))
+    }
+
+    fn errors_at_base(&self) -> impl Iterator<Item = &String> {
+        self.trials.iter().filter(|trial| trial.step == Step::Base).filter_map(|trial| Some(&trial.error.as_ref()?.1))
     }
 
     /// Attempts at the base in this run that failed in the same way as on the change.
     pub(super) fn same_failures_at_base(&self) -> u32 {
-        let at_base = self.trials.iter().filter(|trial| trial.step == Step::Base);
-        at_base.filter(|trial| trial.error.as_ref().is_some_and(|error| self.fails_with(&error.1))).count() as u32
+        self.errors_at_base().filter(|&error| self.errors().any(|other| other == error)).count() as u32
     }
 
     /// Whether watched attempts, of which there was one at least, all stayed clear of the change.
     pub(super) fn is_untouched(&self) -> bool {
         let mut watched = self.trials.iter().filter(|trial| trial.step == Step::Watched).peekable();
-        watched.peek().is_some() && watched.all(|trial| trial.coverage == Coverage::Untouched)
+        watched.peek().is_some() && watched.all(|trial| trial.coverage == Coverage::Untouched) && !self.is_touched()
     }
 
     pub(super) fn is_touched(&self) -> bool {

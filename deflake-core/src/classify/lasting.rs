@@ -53,9 +53,7 @@ impl Judge<'_> {
 
     fn wants_base(self) -> bool {
         let Self { dossier, allowance } = self;
-        let mut errors = dossier.head().filter_map(|trial| trial.error.as_ref());
-        let first = errors.next();
-        let errors_vary = errors.any(|error| Some(error) != first);
+
         let has_record = dossier.at_base.passes + dossier.at_base.failures > 0;
         let flaky_before = dossier.known_flaky || (dossier.at_base.passes > 0 && dossier.at_base.failures > 0);
         allowance.on_base == When::Always
@@ -63,7 +61,7 @@ impl Judge<'_> {
             || allowance.gate_depends_on_base
             || !has_record
             || flaky_before
-            || errors_vary
+            || dossier.errors_vary()
     }
 
     fn look_for_polluter(self) -> Option<Decision> {
@@ -92,15 +90,21 @@ impl Judge<'_> {
                 allowance.clean == When::Always || only_fails_here || (allowance.in_ci && !dossier.is_touched());
             return self.take(Step::Clean).filter(|_| wanted && !allowance.mass_failure);
         }
-        // What a changed test may have left behind is the change's doing.
-        let blameless = dossier.novelty == Novelty::Unchanged && dossier.company != Company::Suspects;
+        // Changed code may be what trips over the old state, and a changed test what left it.
+        let blameless =
+            dossier.is_untouched() && dossier.novelty == Novelty::Unchanged && dossier.company != Company::Suspects;
         let verdict = if blameless { Verdict::Flaky } else { Verdict::Unresolved };
         let proven = settle(verdict, Some(Evidence::Rerun), "fails in this checkout, but passes in a clean copy of it");
         self.alternate(&[Step::Unwatched, Step::Watched], Step::Clean, proven.because(Cause::LeftoverState))
     }
 
     fn fails_at_base_too(self) -> Decision {
-        let (verdict, reason) = match (self.dossier.same_failures_at_base() > 0, self.dossier.at_base.passes > 0) {
+        let (dossier, same) = (self.dossier, self.dossier.same_failures_at_base());
+        let could_be_chance = self.allowance.gate_depends_on_base && same + dossier.at_base.failures < BASE_RUNS;
+        let (verdict, reason) = match (same > 0 && dossier.has_no_new_error(), dossier.at_base.passes > 0) {
+            (true, _) if could_be_chance => {
+                (Verdict::Unresolved, "fails at the base too, but in too few runs to rule out chance")
+            }
             (true, true) => (Verdict::Environment, "passed at the base once, but now fails there in the same way"),
             (true, false) => (Verdict::Preexisting, "fails at the base too, in the same way"),
             (false, _) => (Verdict::Unresolved, "fails at the base too, but with another error"),
@@ -112,7 +116,7 @@ impl Judge<'_> {
         let (at_base, record) = (&self.dossier.at_base, self.record());
         if at_base.passes > 0 {
             settle(Verdict::Regression, Some(self.own_evidence()), format!("{record}; passed at the base"))
-        } else if at_base.signatures.iter().any(|signature| self.dossier.fails_with(signature)) {
+        } else if self.dossier.has_no_new_error() {
             settle(Verdict::Preexisting, Some(Evidence::History), "was failing at the base already, in the same way")
         } else if at_base.failures > 0 {
             settle(

@@ -7,6 +7,7 @@ mod dossier;
 mod lasting;
 pub mod outage;
 mod passing;
+pub mod reported;
 #[cfg(test)]
 mod tests;
 

@@ -25,15 +25,20 @@ impl Judge<'_> {
             return decision;
         }
         let failures = dossier.head().filter(|trial| trial.error.is_some()).count();
-        if dossier.is_untouched() && !dossier.needs_company() && dossier.company != Company::Suspects {
+        // Only a failure that was watched shows anything: it may have taken a branch that passing runs do not.
+        let failed_untouched = dossier.is_untouched() && dossier.tally(&[Step::Watched]).failures > 0;
+        if failed_untouched && !dossier.needs_company() && dossier.company != Company::Suspects {
             return settle(Verdict::Flaky, Some(Evidence::Rerun), "passed on a rerun; ran none of your changes");
         }
-        if dossier.known_flaky && failures <= 2 {
-            return settle(
-                Verdict::Flaky,
-                Some(Evidence::History),
-                "passed on a rerun, and is known to fail like this by chance",
-            );
+        if dossier.known_flaky && failures <= 2 && !dossier.errors_vary() {
+            // A changed neighbour can turn a known flake into a certain failure.
+            let shared = dossier.tally(&[Step::Shared]);
+            if shared.failures == 0 || shared.passes > 0 || dossier.polluter == Some(Polluter::Unchanged) {
+                let reason = "passed on a rerun, and is known to fail like this by chance";
+                return settle(Verdict::Flaky, Some(Evidence::History), reason);
+            } else if let Some(run) = self.take(Step::Shared) {
+                return run;
+            }
         }
         if failures > 1 {
             return self.compare_with_base();

@@ -163,6 +163,93 @@ fn a_flake_that_hides_a_bug_is_a_regression() {
     assert_eq!(conclusion.verdict, Verdict::Regression);
 }
 
+#[test]
+fn thin_evidence_excuses_nothing() {
+    use Coverage::{Touched, Unknown, Untouched};
+    fn other_error(step: Step) -> Trial {
+        Trial { error: Some((FailureKind::Assertion, "another".to_owned())), ..trial(step, Touched, true) }
+    }
+    let known = |dossier| Dossier { known_flaky: true, ..dossier };
+    let unwatched = Dossier { trials: vec![trial(Step::Unwatched, Unknown, true)], ..passed_at_base(Unknown) };
+    let gated = Allowance { gate_depends_on_base: true, ..USUAL };
+    type Case = (&'static str, Dossier, Allowance, fn(Step, usize) -> Trial, Verdict);
+    let cases: Vec<Case> = vec![
+        (
+            "the failure went unwatched, and takes a changed branch",
+            unwatched,
+            USUAL,
+            |step, nth| {
+                if step == Step::Watched && nth % 2 == 1 {
+                    trial(step, Touched, true)
+                } else {
+                    trial(step, Untouched, false)
+                }
+            },
+            Verdict::NewFlake,
+        ),
+        (
+            "a known flake has a new error",
+            known(passed_at_base(Touched)),
+            USUAL,
+            |step, nth| {
+                if step == Step::Watched && nth % 2 == 1 { other_error(step) } else { trial(step, Touched, false) }
+            },
+            Verdict::NewFlake,
+        ),
+        (
+            "a known flake now always fails in company",
+            known(Dossier { company: Company::Suspects, ..passed_at_base(Touched) }),
+            USUAL,
+            |step, _| trial(step, Touched, step == Step::Shared),
+            Verdict::NewFlake,
+        ),
+        (
+            "an old bug has a new error",
+            unrecorded(Touched),
+            gated,
+            |step, _| if step == Step::Base { trial(step, Touched, true) } else { other_error(step) },
+            Verdict::Unresolved,
+        ),
+        (
+            "one failure at the base",
+            Dossier {
+                trials: [Step::Watched, Step::Base].map(|step| trial(step, Touched, true)).into(),
+                ..unrecorded(Touched)
+            },
+            Allowance { time_left: false, ..gated },
+            |step, _| trial(step, Touched, true),
+            Verdict::Unresolved,
+        ),
+        (
+            "changed code trips over old state",
+            passed_at_base(Touched),
+            Allowance { clean: When::Always, ..USUAL },
+            |step, _| trial(step, Touched, step != Step::Clean),
+            Verdict::Unresolved,
+        ),
+        (
+            "no second look",
+            Dossier { closed: [Step::Watched].into(), ..passed_at_base(Untouched) },
+            USUAL,
+            |step, _| trial(step, Untouched, true),
+            Verdict::Unresolved,
+        ),
+        (
+            "a rerun that we did not watch reports a touch",
+            passed_at_base(Untouched),
+            USUAL,
+            |step, _| Trial {
+                coverage: if step == Step::Watched { Untouched } else { Touched },
+                ..trial(step, Touched, true)
+            },
+            Verdict::Regression,
+        ),
+    ];
+    for (name, mut dossier, allowance, world, verdict) in cases {
+        assert_eq!(play(&mut dossier, allowance, world).verdict, verdict, "{name}");
+    }
+}
+
 fn one_of<T: Clone + std::fmt::Debug>(values: &'static [T]) -> impl Strategy<Value = T> {
     proptest::sample::select(values)
 }
@@ -219,8 +306,7 @@ proptest! {
             prop_assert!(ever_passed || dossier.at_base.passes > 0 || dossier.passed_at_ancestor, "no history, yet excused");
             prop_assert!(ever_passed || !dossier.head().any(|trial| trial.failed_by(FailureKind::Crash)), "a crash was excused");
             let repeated = dossier.head().filter(|trial| trial.error.is_some() && trial.coverage == Coverage::Touched).count() > 2;
-            let vouched_for = dossier.same_failures_at_base() > 0 || dossier.tally(&[Step::Clean]).passes > 0;
-            prop_assert!(!repeated || vouched_for, "repeated failures here were excused with none at the base");
+            prop_assert!(!repeated || dossier.same_failures_at_base() > 0, "repeated failures here were excused with none at the base");
         }
         if allowance.reruns == 0 && allowance.on_base != When::Always && allowance.clean != When::Always {
             prop_assert_eq!(dossier.trials.len(), 1);

@@ -106,7 +106,7 @@ fn from_variables(raw: Variables, github_event: impl FnOnce() -> Value) -> Optio
     } else {
         var("CI").filter(|value| value != "0")?;
         let is_pull_request = OTHER_PULL_REQUEST_SIGNS.iter().any(|name| var(name).is_some());
-        Ci::new(Provider::Generic, if is_pull_request { Trigger::Other } else { Trigger::Branch })
+        Ci::new(Provider::Generic, trigger(is_pull_request, false))
     };
     // GitHub's merge queue reaches other providers as a push to a branch of this form.
     if let Some((target, entry)) =

@@ -6,11 +6,13 @@ use std::time::{Duration, Instant};
 
 use git2::Oid;
 
+use super::is_rust;
 use super::objects::{Entry, Kind, Listing, Objects};
 use super::scan::Untracked;
 use super::snapshot::Snapshot;
 use super::{Repo, Result, path_of, slashed};
-use crate::model::{Hunk, Revision, redact, text};
+use crate::machine::redact;
+use crate::model::{Hunk, Revision, text};
 
 /// Larger Rust sources, manifests and lock files are not loaded.
 const LARGEST_SOURCE: u64 = 32 << 20;
@@ -154,8 +156,7 @@ impl Diff {
 
     /// The diff as reports show it: Rust files first, and cut off where nobody would read on.
     pub fn hunks(&self) -> Vec<Hunk> {
-        let (rust, others): (Vec<_>, Vec<_>) =
-            self.files.iter().partition(|file| file.path.extension().is_some_and(|extension| extension == "rs"));
+        let (rust, others): (Vec<_>, Vec<_>) = self.files.iter().partition(|file| is_rust(&file.path));
         let deadline = Instant::now() + Duration::from_secs(1);
         let (mut hunks, mut room) = (Vec::new(), SHOWN_LINES);
         // A new file may be an untracked one with credentials, and reports are passed around.
@@ -172,6 +173,16 @@ impl Diff {
 }
 
 impl FileDiff {
+    /// Such as "`a.txt` added".
+    pub fn description(&self) -> String {
+        let verb = match (&self.old, &self.new) {
+            (Content::Absent, _) => "added",
+            (_, Content::Absent) => "deleted",
+            _ => "changed",
+        };
+        format!("`{}` {verb}", slashed(&self.path))
+    }
+
     fn hunks(&self, mut room: usize, deadline: Instant) -> Vec<Hunk> {
         let (Some(old), Some(new)) = (self.old.bytes(), self.new.bytes()) else { return Vec::new() };
         let (old, new) = (String::from_utf8_lossy(old), String::from_utf8_lossy(new));

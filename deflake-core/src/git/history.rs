@@ -1,5 +1,7 @@
 //! Commits and their ancestry.
 
+use std::collections::HashSet;
+
 use git2::{Commit, ErrorCode};
 use jiff::Timestamp;
 
@@ -17,6 +19,19 @@ pub struct Description {
 }
 
 impl Repo {
+    /// The commits of `branch`, here and on `remote` as last fetched; `None` in a shallow clone, which cannot know them.
+    pub fn commits_of(&self, remote: &str, branch: &str) -> Result<Option<HashSet<Revision>>> {
+        if self.git("rev-parse", ["--is-shallow-repository"])?.starts_with(b"true") {
+            return Ok(None);
+        }
+        let tips = [format!("refs/heads/{branch}"), format!("refs/remotes/{remote}/{branch}")];
+        let listing = self.git("rev-list", ["--ignore-missing", "--format=%H=%T", &tips[0], &tips[1], "--"])?;
+        let revision = |(commit, tree): (&str, &str)| Revision { commit: commit.to_owned(), tree: tree.to_owned() };
+        Ok(Some(
+            String::from_utf8_lossy(&listing).lines().filter_map(|line| line.split_once('=')).map(revision).collect(),
+        ))
+    }
+
     /// `None` before the first commit.
     pub fn head(&self) -> Result<Option<Revision>> {
         Objects::open(self)?.head()

@@ -120,6 +120,10 @@ pub fn slashed(path: &Path) -> String {
     path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
 }
 
+pub fn is_rust(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "rs")
+}
+
 /// A path as git stores it.
 fn path_of(bytes: &[u8]) -> PathBuf {
     #[cfg(unix)]

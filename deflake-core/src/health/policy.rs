@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use super::quarantine::{self, Quarantine};
 use crate::config::Settings;
 use crate::config::health::QuarantineSettings;
-use crate::model::{Attempt, Coverage, Exemption, FailureKind, Novelty, Strategy, TestId, TestResult, Verdict};
+use crate::model::{Attempt, Coverage, Exemption, FailureKind, Novelty, TestId, TestResult, Verdict};
 use crate::store::{Detail, Sighting, Store, noisy_until};
 
 /// Failures in a row at the base that a test which is merely flaky would hardly give.
@@ -67,15 +67,15 @@ struct Case<'a> {
 impl Case<'_> {
     /// Anything goes, unless the change may have turned a test that can pass into one that cannot.
     fn suits_quarantine(&self) -> bool {
-        let is_untouched = self.here().any(|attempt| attempt.coverage == Coverage::Untouched)
-            && self.here().all(|attempt| attempt.coverage != Coverage::Touched);
-        let could_pass = self.at_base().any(Attempt::passed) || self.on_default_branch().any(|it| it.passes > 0);
+        let is_untouched = self.result.here().any(|attempt| attempt.coverage == Coverage::Untouched)
+            && self.result.here().all(|attempt| attempt.coverage != Coverage::Touched);
+        let could_pass = self.result.at_base().any(Attempt::passed) || self.on_default_branch().any(|it| it.passes > 0);
         match self.result.verdict {
             _ if self.crashes_anew() => false,
             // With no rerun, one failure of the usual kind is just what the test was quarantined for.
             _ if self.result.attempts.len() == 1 => self.has_familiar_errors() || self.blameless_details().count() == 0,
             Some(Verdict::Regression) => false,
-            _ if self.here().any(Attempt::passed) => true,
+            _ if self.result.here().any(Attempt::passed) => true,
             Some(Verdict::Preexisting) if !could_pass => true,
             Some(Verdict::Preexisting | Verdict::Environment) => is_untouched || self.is_broken_without_the_change(),
             _ => self.has_familiar_errors() && self.is_broken_without_the_change(),
@@ -86,17 +86,9 @@ impl Case<'_> {
     fn suits_noisy(&self) -> bool {
         let is_the_same_trouble = match self.result.verdict {
             Some(Verdict::Regression | Verdict::NewFlake) => false,
-            _ => self.here().any(Attempt::passed) || self.is_broken_without_the_change(),
+            _ => self.result.here().any(Attempt::passed) || self.is_broken_without_the_change(),
         };
         is_the_same_trouble && self.has_familiar_errors() && !self.crashes_anew()
-    }
-
-    fn here(&self) -> impl Iterator<Item = &Attempt> {
-        self.result.attempts.iter().filter(|attempt| attempt.strategy != Strategy::Base)
-    }
-
-    fn at_base(&self) -> impl Iterator<Item = &Attempt> {
-        self.result.attempts.iter().filter(|attempt| attempt.strategy == Strategy::Base)
     }
 
     fn on_default_branch(&self) -> impl Iterator<Item = &Sighting> {
@@ -107,8 +99,8 @@ impl Case<'_> {
     fn is_broken_without_the_change(&self) -> bool {
         let is_flaky = self.on_default_branch().any(|sighting| sighting.passes > 0 && sighting.failures() > 0);
         let lately: u32 = self.on_default_branch().take_while(|it| it.passes == 0).map(Sighting::failures).sum();
-        let failures = self.at_base().filter(|attempt| attempt.failed()).count() + lately as usize;
-        !self.at_base().any(Attempt::passed) && failures >= if is_flaky { BEYOND_CHANCE } else { 1 }
+        let failures = self.result.at_base().filter(|attempt| attempt.failed()).count() + lately as usize;
+        !self.result.at_base().any(Attempt::passed) && failures >= if is_flaky { BEYOND_CHANCE } else { 1 }
     }
 
     fn blameless_details(&self) -> impl Iterator<Item = &Detail> {
@@ -121,9 +113,10 @@ impl Case<'_> {
 
     fn has_familiar_errors(&self) -> bool {
         let before = self.blameless_details().flat_map(Detail::errors_here).map(|error| error.signature());
-        let at_base = self.at_base().filter_map(|attempt| Some(attempt.failure.as_ref()?.signature()));
+        let at_base = self.result.at_base().filter_map(|attempt| Some(attempt.failure.as_ref()?.signature()));
         let familiar: BTreeSet<_> = before.chain(at_base).collect();
-        self.here()
+        self.result
+            .here()
             .filter_map(|attempt| attempt.failure.as_ref())
             .all(|failure| familiar.contains(&failure.signature()))
     }
@@ -133,6 +126,6 @@ impl Case<'_> {
         let crashed = |attempt: &Attempt| attempt.failure.as_ref().is_some_and(|it| it.kind == FailureKind::Crash);
         let crashed_before =
             self.blameless_details().flat_map(Detail::errors_here).any(|it| it.kind == FailureKind::Crash);
-        self.here().any(crashed) && !self.at_base().any(crashed) && !crashed_before
+        self.result.here().any(crashed) && !self.result.at_base().any(crashed) && !crashed_before
     }
 }

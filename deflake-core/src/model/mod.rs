@@ -3,7 +3,6 @@
 mod attempt;
 mod event;
 mod run;
-mod secrets;
 mod test;
 pub mod text;
 mod verdict;
@@ -11,7 +10,6 @@ mod verdict;
 pub use attempt::{Attempt, Coverage, Failure, FailureKind, Outcome, Strategy, Touch};
 pub use event::{Event, Events};
 pub use run::{ChangeSummary, EngineKind, Hunk, Level, Partition, Revision, Run, SourceLine};
-pub use secrets::{redact, redact_bytes};
 pub use test::{Novelty, Record, TestId, TestResult, TrackRecord};
 pub use verdict::{Cause, Evidence, Exemption, Verdict};
 

@@ -139,33 +139,6 @@ pub struct Run {
 }
 
 impl Run {
-    /// A run that starts now, on this machine, and knows nothing else yet.
-    pub fn begin() -> Self {
-        Self {
-            id: format!(
-                "{:032x}",
-                fastrand::u128(..) ^ u128::from(std::process::id()) ^ Timestamp::now().as_nanosecond() as u128
-            ),
-            started: Timestamp::now(),
-            duration: Duration::ZERO,
-            host: whoami::hostname().unwrap_or_default(),
-            tree: None,
-            head: None,
-            branch: None,
-            on_default_branch: false,
-            base: None,
-            configuration: String::new(),
-            engine: EngineKind::None,
-            partition: None,
-            changes: Vec::new(),
-            hunks: Vec::new(),
-            unexecuted: Vec::new(),
-            tests: Vec::new(),
-            notices: Vec::new(),
-            problems: Vec::new(),
-        }
-    }
-
     pub fn blocks(&self) -> bool {
         !self.problems.is_empty() || self.tests.iter().any(|test| test.blocking)
     }

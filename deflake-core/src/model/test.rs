@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Attempt, Cause, Evidence, Exemption, Failure, Verdict, named_enum};
+use super::{Attempt, Cause, Evidence, Exemption, Failure, Strategy, Touch, Verdict, named_enum};
 
 /// Names a test across runs: `binary$key`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -16,6 +16,11 @@ pub struct TestId {
 impl TestId {
     pub fn new(binary: impl Into<String>, key: impl Into<String>) -> Self {
         Self { binary: binary.into(), key: key.into() }
+    }
+
+    /// `None` if `text` is a bare name.
+    pub fn parse(text: &str) -> Option<Self> {
+        text.split_once('$').map(|(binary, key)| Self::new(binary, key))
     }
 
     /// Whether `text` is this test's full id or its bare name.
@@ -91,6 +96,21 @@ impl TestResult {
 
     pub fn first(&self) -> &Attempt {
         &self.attempts[0]
+    }
+
+    /// The attempts on the change.
+    pub fn here(&self) -> impl Iterator<Item = &Attempt> {
+        self.attempts.iter().filter(|attempt| attempt.strategy != Strategy::Base)
+    }
+
+    pub fn at_base(&self) -> impl Iterator<Item = &Attempt> {
+        self.attempts.iter().filter(|attempt| attempt.strategy == Strategy::Base)
+    }
+
+    /// The changes that it met when it failed.
+    pub fn touches(&self) -> &[Touch] {
+        let touched = self.attempts.iter().find(|attempt| attempt.failed() && !attempt.touched.is_empty());
+        touched.map_or(&[], |attempt| &attempt.touched)
     }
 
     pub fn first_failure(&self) -> Option<&Failure> {

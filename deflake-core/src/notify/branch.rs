@@ -1,7 +1,7 @@
 //! Commits for pull requests. They are made in a scratch object store with a scratch index, and pushed from there, so
 //! the user's checkout, index, references and objects stay as they were.
 
-use std::ffi::OsString;
+use std::path::PathBuf;
 
 use super::{Error, Result};
 use crate::git::{Repo, Scratch};
@@ -9,16 +9,6 @@ use crate::git::{Repo, Scratch};
 const REMOTE: &str = "origin";
 /// A second name for the remote. It has no tracking references, which a push would point at scratch objects.
 const PUSH_REMOTE: &str = "deflake-push";
-/// What could make git write outside the scratch folder, or do more than it is asked.
-const CONFIGURATION: [(&str, &str); 7] = [
-    ("core.splitIndex", "false"),
-    ("core.sparseCheckout", "false"),
-    ("core.fsmonitor", "false"),
-    ("fetch.writeCommitGraph", "false"),
-    ("fetch.prune", "false"),
-    ("rerere.enabled", "false"),
-    ("submodule.recurse", "false"),
-];
 
 pub struct Workshop<'a> {
     repo: &'a Repo,
@@ -28,16 +18,9 @@ pub struct Workshop<'a> {
 impl<'a> Workshop<'a> {
     pub fn new(repo: &'a Repo) -> Result<Self> {
         let mut scratch = Scratch::new(repo)?;
-        // The address may hold a token, so it travels in the environment and not on a command line.
         let address = scratch.line("remote", &["get-url", "--push", REMOTE])?;
-        let push_key = format!("remote.{PUSH_REMOTE}.url");
-        let mut count: usize = std::env::var("GIT_CONFIG_COUNT").ok().and_then(|count| count.parse().ok()).unwrap_or(0);
-        for (key, value) in CONFIGURATION.into_iter().chain([(push_key.as_str(), address.as_str())]) {
-            scratch.set(&format!("GIT_CONFIG_KEY_{count}"), key);
-            scratch.set(&format!("GIT_CONFIG_VALUE_{count}"), value);
-            count += 1;
-        }
-        scratch.set("GIT_CONFIG_COUNT", count.to_string());
+        // The address may hold a token, so it must be on no command line.
+        scratch.configure(&format!("remote.{PUSH_REMOTE}.url"), &address);
         Ok(Self { repo, scratch })
     }
 
@@ -68,12 +51,9 @@ impl<'a> Workshop<'a> {
     pub fn commit_files(&self, parent: &str, files: &[(String, String)], message: &str) -> Result<String> {
         self.scratch.git("read-tree", &[parent])?;
         for (path, text) in files {
-            let blob = self
-                .scratch
-                .line("hash-object", &["-w".as_ref(), "--no-filters".as_ref(), &*self.file(text.as_bytes())?])?;
-            self.scratch.git("update-index", &["--add", "--cacheinfo", &format!("100644,{blob},{path}")])?;
+            self.scratch.stage(path, &self.file(text.as_bytes())?)?;
         }
-        self.commit_index(parent, message)
+        Ok(self.scratch.commit(Some(parent), message)?)
     }
 
     /// A commit on top of `parent` that undoes `culprit`; `None` if it is undone already.
@@ -83,21 +63,16 @@ impl<'a> Workshop<'a> {
         self.scratch.git("read-tree", &[parent])?;
         let patch = self.file(&patch)?;
         self.scratch
-            .git("apply", &["--cached".as_ref(), "--3way".as_ref(), "--whitespace=nowarn".as_ref(), &*patch])
+            .git("apply", &["--cached".as_ref(), "--3way".as_ref(), "--whitespace=nowarn".as_ref(), patch.as_os_str()])
             .map_err(|_| Error::Conflict(culprit.to_owned()))?;
-        let commit = self.commit_index(parent, message)?;
+        let commit = self.scratch.commit(Some(parent), message)?;
         Ok((!self.show(&commit)?.is_empty()).then_some(commit))
     }
 
-    fn file(&self, content: &[u8]) -> Result<OsString> {
+    fn file(&self, content: &[u8]) -> Result<PathBuf> {
         let path = self.scratch.folder().join("input");
         fs_err::write(&path, content)?;
-        Ok(path.into())
-    }
-
-    fn commit_index(&self, parent: &str, message: &str) -> Result<String> {
-        let tree = self.scratch.line("write-tree", &["--missing-ok"])?;
-        Ok(self.scratch.line("commit-tree", &["-p", parent, "-m", message, &tree])?)
+        Ok(path)
     }
 
     /// The message of `commit` and its diff; nothing if it changes nothing.

@@ -4,7 +4,8 @@ use super::forge::Forge;
 use super::{Context, Error, News, Result};
 use crate::config::notify::Settings;
 use crate::git::ci::{self, Trigger};
-use crate::model::{Event, Events, Run, redact};
+use crate::machine::redact;
+use crate::model::{Event, Events, Run};
 use crate::report;
 
 /// GitHub refuses a body of over 65,536 characters.

@@ -1,22 +1,20 @@
 //! Requests to one service: bounded waits, paging, and creating a thing at most once.
 
 use std::cell::{Cell, RefCell};
-use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use serde_json::Value;
-use ureq::http::{HeaderMap, Method, Request, StatusCode};
-use ureq::tls::{Certificate, RootCerts, TlsConfig};
-use url::{Host, Url};
+use ureq::http::{Method, Request};
+use url::Url;
 
+use super::agent::{agent, was_never_sent};
+use super::reply::{Reply, next_page, rate_limit, retry_after};
 use super::{Context, Error, Result};
 use crate::model::text;
 
 const ATTEMPTS: u32 = 3;
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
-/// What GitHub asks for when a limit names no time.
-const LIMIT_BACKOFF: Duration = Duration::from_secs(60);
 const MOST_PAGES: usize = 50;
 const MOST_REPLY_BYTES: u64 = 32 << 20;
 const MOST_QUOTED_BYTES: usize = 300;
@@ -34,12 +32,6 @@ pub struct Service<'a> {
     wait_left: Cell<Duration>,
     /// Why the service is not worth another request in this run.
     given_up: RefCell<Option<String>>,
-}
-
-struct Reply {
-    status: StatusCode,
-    headers: HeaderMap,
-    body: String,
 }
 
 impl<'a> Service<'a> {
@@ -237,137 +229,7 @@ fn backoff(attempt: u32) -> Duration {
     FIRST_BACKOFF * 4u32.pow(attempt)
 }
 
-fn agent(address: Option<&Url>, timeout: Duration) -> ureq::Agent {
-    #[allow(deprecated, reason = "the other provider needs more than a C compiler to install")]
-    let mut tls =
-        TlsConfig::builder().unversioned_rustls_crypto_provider(Arc::new(rustls::crypto::ring::default_provider()));
-    if address.is_some_and(|url| url.scheme() == "https") {
-        // A company's own server is trusted through the system's roots. A bare container has none.
-        let found = rustls_native_certs::load_native_certs().certs;
-        let roots: Vec<_> = found.iter().map(|root| Certificate::from_der(root).to_owned()).collect();
-        tls = tls.root_certs(if roots.is_empty() { RootCerts::WebPki } else { RootCerts::new_with_certs(&roots) });
-    }
-    let is_local = address.and_then(Url::host).is_some_and(|host| match host {
-        Host::Domain(name) => name == "localhost",
-        Host::Ipv4(address) => address.is_loopback(),
-        Host::Ipv6(address) => address.is_loopback(),
-    });
-    ureq::Agent::config_builder()
-        .user_agent(concat!("deflake/", env!("CARGO_PKG_VERSION")))
-        .http_status_as_error(false)
-        // A redirect could carry the token away, and a reused connection may fail in a way that leaves doubt.
-        .max_redirects(0)
-        .max_idle_connections(0)
-        .proxy(ureq::Proxy::try_from_env().filter(|_| !is_local))
-        // Running out of time before the request leaves is told apart from running out after.
-        .timeout_resolve(Some(timeout / 3))
-        .timeout_connect(Some(timeout / 2))
-        .timeout_global(Some(timeout))
-        .tls_config(tls.build())
-        .build()
-        .into()
-}
-
-fn was_never_sent(error: &ureq::Error) -> bool {
-    use std::io::ErrorKind::{AddrNotAvailable, ConnectionRefused, HostUnreachable, NetworkUnreachable};
-
-    use ureq::Error::{ConnectProxyFailed, ConnectionFailed, HostNotFound, Io, Rustls, Timeout, Tls};
-    let is_untrusted = |cause: &std::io::Error| {
-        matches!(cause.get_ref().and_then(|inner| inner.downcast_ref()), Some(rustls::Error::InvalidCertificate(_)))
-    };
-    match error {
-        HostNotFound | ConnectionFailed | ConnectProxyFailed(_) | Tls(_) | Rustls(_) => true,
-        Timeout(phase) => matches!(phase, ureq::Timeout::Resolve | ureq::Timeout::Connect),
-        Io(cause) => {
-            matches!(cause.kind(), ConnectionRefused | HostUnreachable | NetworkUnreachable | AddrNotAvailable)
-                || is_untrusted(cause)
-        }
-        _ => false,
-    }
-}
-
-impl Reply {
-    fn header(&self, name: &str) -> Option<&str> {
-        self.headers.get(name)?.to_str().ok()
-    }
-}
-
-fn time_until(time: Timestamp, now: Timestamp) -> Duration {
-    time.duration_since(now).try_into().unwrap_or_default()
-}
-
-fn retry_after(reply: &Reply, now: Timestamp) -> Option<Duration> {
-    let value = reply.header("retry-after")?;
-    let date = || jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(value).ok();
-    value.parse().ok().map(Duration::from_secs).or_else(|| Some(time_until(date()?, now)))
-}
-
-/// How long to wait, if the reply says that a limit is spent.
-fn rate_limit(reply: &Reply, now: Timestamp) -> Option<Duration> {
-    let reset = |prefix: &str| {
-        reply.header(&format!("{prefix}-remaining")).filter(|left| *left == "0")?;
-        let second = reply.header(&format!("{prefix}-reset"))?.parse().ok()?;
-        Some(time_until(Timestamp::from_second(second).ok()?, now))
-    };
-    let told = retry_after(reply, now).or_else(|| reset("x-ratelimit")).or_else(|| reset("ratelimit"));
-    let is_limit = match reply.status {
-        StatusCode::TOO_MANY_REQUESTS => true,
-        StatusCode::FORBIDDEN => told.is_some() || reply.body.contains("rate limit"),
-        _ => false,
-    };
-    is_limit.then(|| told.unwrap_or(LIMIT_BACKOFF))
-}
-
-/// Only the link's path and query are taken, so that the token stays with the server that it was given for.
-fn next_page(headers: &HeaderMap, current: &str) -> Option<String> {
-    let links = headers.get_all("link").into_iter().filter_map(|value| value.to_str().ok());
-    let mut links = links.flat_map(|value| value.split('<')).filter_map(|link| link.split_once('>'));
-    let (target, _) = links.find(|(_, parameters)| parameters.contains("rel=\"next\""))?;
-    let mut next = Url::parse(current).ok()?;
-    let target = next.join(target).ok()?;
-    next.set_path(target.path());
-    next.set_query(target.query());
-    Some(next.into())
-}
-
 /// `text` as one segment of a path, or one value of a query.
 pub fn encode(text: &str) -> String {
     url::form_urlencoded::byte_serialize(text.as_bytes()).collect::<String>().replace('+', "%20")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn reply(status: u16, headers: &[(&'static str, &str)], body: &str) -> Reply {
-        let headers = headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
-        Reply { status: status.try_into().unwrap(), headers, body: body.to_owned() }
-    }
-
-    #[test]
-    fn a_limit_is_waited_out_as_the_server_says() {
-        let now = Timestamp::from_second(1000).unwrap();
-        let spent = [("x-ratelimit-remaining", "0"), ("x-ratelimit-reset", "1030")];
-        for (reply, seconds) in [
-            (reply(429, &[("retry-after", "7")], ""), Some(7)),
-            (reply(429, &[("retry-after", "Thu, 01 Jan 1970 00:17:00 GMT")], ""), Some(20)),
-            (reply(403, &spent, ""), Some(30)),
-            (reply(403, &[spent[0], spent[1], ("retry-after", "2")], ""), Some(2)),
-            (reply(429, &[("ratelimit-remaining", "0"), ("ratelimit-reset", "900")], ""), Some(0)),
-            (reply(403, &[("x-ratelimit-remaining", "9"), spent[1]], "a secondary rate limit"), Some(60)),
-            (reply(403, &[("x-ratelimit-remaining", "9"), spent[1]], "not accessible"), None),
-            (reply(404, &spent, ""), None),
-        ] {
-            assert_eq!(rate_limit(&reply, now), seconds.map(Duration::from_secs), "{:?}", reply.headers);
-        }
-    }
-
-    #[test]
-    fn paging_never_leaves_the_server() {
-        let next = |link| next_page(&reply(200, &[("link", link)], "").headers, "http://localhost:1/list?page=1");
-        let elsewhere =
-            r#"<http://localhost:1/list?page=9>; rel="last", <http://localhost:2/7/list?a=b,c>; rel="next""#;
-        assert_eq!(next(elsewhere).as_deref(), Some("http://localhost:1/7/list?a=b,c"));
-        assert_eq!(next(r#"<http://localhost:1/list?page=1>; rel="prev""#), None);
-    }
 }

@@ -5,6 +5,7 @@
 //! lets us list is also looked for there first.
 
 mod actions;
+mod agent;
 mod branch;
 mod comment;
 mod digest;
@@ -17,6 +18,7 @@ mod ledger;
 mod message;
 mod owners;
 mod proposals;
+mod reply;
 mod slack;
 
 use std::fmt;

@@ -9,7 +9,7 @@ use std::time::SystemTime;
 use super::binary::{Binary, Error, Mapped};
 use super::lines::{Files, LineTables};
 use super::{Plan, Planner, Probe, placement};
-use crate::cargo::{Build, DebugInfo, Unit, UnitId};
+use crate::cargo::{Build, Unit, UnitId};
 use crate::change::ChangeSet;
 use crate::change::source::SiteId;
 use crate::git::real_path;
@@ -100,10 +100,8 @@ impl Facts {
 
 /// Why the unit's line tables cannot be trusted, if they cannot.
 fn opacity(unit: &Unit, build: &Build) -> Option<String> {
-    let why = |unit: &Unit| match unit.debug_info {
-        _ if unit.optimised => Some("is optimised"),
-        DebugInfo::None => Some("has no debug info"),
-        _ => None,
+    let why = |unit: &Unit| {
+        unit.optimised.then_some("is optimised").or((!unit.has_debug_info).then_some("has no debug info"))
     };
     // A library that a build script uses too is compiled a second time, for the script alone.
     let is_twin = |other: &Unit| {

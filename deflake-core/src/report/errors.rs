@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use similar::{ChangeTag, TextDiff};
 
-use crate::model::{Failure, Run, Strategy, TestResult, text};
+use crate::model::{Failure, Run, TestResult, text};
 
 /// Tests that failed in the same way and have the same verdict.
 #[derive(Clone, Debug)]
@@ -66,11 +66,8 @@ impl ErrorDiff {
 
     /// The test's error at the base against its error now, if it failed in both places.
     pub fn of(test: &TestResult) -> Option<Self> {
-        let error = |at_base: bool| {
-            let mut attempts = test.attempts.iter().filter(|attempt| (attempt.strategy == Strategy::Base) == at_base);
-            attempts.find_map(|attempt| Some(attempt.failure.as_ref()?.message.as_str()))
-        };
-        Some(Self::new(error(true)?, error(false)?))
+        let at_base = test.at_base().find_map(|attempt| attempt.failure.as_ref())?;
+        Some(Self::new(&at_base.message, &test.first_failure()?.message))
     }
 
     pub fn differs(&self) -> bool {

@@ -24,7 +24,7 @@ enum Status {
 
 impl Status {
     fn of(test: &TestResult) -> Self {
-        let passed = test.attempts.iter().any(|attempt| attempt.strategy != Strategy::Base && attempt.passed());
+        let passed = test.here().any(Attempt::passed);
         match test.first_failure() {
             Some(failure) if test.blocking && is_error(failure) => Self::Error,
             _ if test.blocking => Self::Failure,
@@ -96,7 +96,7 @@ fn write_case(xml: &mut Xml, test: &TestResult) -> io::Result<()> {
         .with_attributes(test.source.as_deref().map(|source| ("file", text::printable(source))))
         .with_attribute(("time", seconds(test.first().duration).as_str()));
     let status = Status::of(test);
-    let here = test.attempts.iter().filter(|attempt| attempt.strategy != Strategy::Base);
+    let here = test.here();
     let failures: Vec<_> = here.filter_map(|attempt| attempt.failure.as_ref()).collect();
     if status == Status::Passed && failures.is_empty() {
         return case.write_empty().map(drop);

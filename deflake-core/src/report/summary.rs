@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-use crate::model::{Cause, Outcome, Run, Strategy, TestResult, Verdict, text};
+use crate::model::{Attempt, Cause, Outcome, Run, TestResult, Verdict, text};
 
 /// How many tests ended in each way. Each test counts once.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -92,8 +92,7 @@ pub(super) fn headline(run: &Run) -> String {
 pub(super) fn facts(test: &TestResult) -> Vec<String> {
     const TOUCHES: usize = 5;
     let mut facts = Vec::new();
-    let touched = test.attempts.iter().find(|attempt| attempt.failed() && !attempt.touched.is_empty());
-    let touched = touched.map_or(&[][..], |attempt| &attempt.touched);
+    let touched = test.touches();
     facts.extend(touched.iter().take(TOUCHES).map(|touch| match touch.chain.as_slice() {
         [] => format!("ran `{}`", touch.at),
         chain => format!("ran `{}`: {}", touch.at, chain.join(" → ")),
@@ -118,11 +117,8 @@ pub(super) fn explanation(test: &TestResult) -> String {
 
 /// "failed 4 of 4 here, 0 of 2 at the base".
 pub(super) fn score(test: &TestResult) -> String {
-    let score = |at_base: bool| {
-        let attempts = || test.attempts.iter().filter(|attempt| (attempt.strategy == Strategy::Base) == at_base);
-        (attempts().filter(|attempt| attempt.failed()).count(), attempts().count())
-    };
-    match (score(false), score(true)) {
+    let count = |(failed, all), attempt: &Attempt| (failed + usize::from(attempt.failed()), all + 1);
+    match (test.here().fold((0, 0), count), test.at_base().fold((0, 0), count)) {
         ((failed, all), (_, 0)) => format!("failed {failed} of {all}"),
         ((failed, all), (there, of)) => format!("failed {failed} of {all} here, {there} of {of} at the base"),
     }

@@ -1,7 +1,8 @@
 //! From how a process ended, and what it printed, to a [`Failure`].
 
 use super::process::{Exit, Finished};
-use crate::model::{Failure, FailureKind, redact, text};
+use crate::machine::redact;
+use crate::model::{Failure, FailureKind, text};
 
 const MESSAGE_LINES: usize = 12;
 const MESSAGE_BYTES: usize = 2000;

@@ -8,7 +8,8 @@ use super::suite::Ended;
 use super::transcript::Summary;
 use super::{Case, Conditions, Error, Group, Ran, TestArgs, failure};
 use crate::cargo::Harness;
-use crate::model::{Attempt, Outcome, Strategy, redact};
+use crate::machine::redact;
+use crate::model::{Attempt, Outcome, Strategy};
 use crate::probes::Mapped;
 
 /// The name of the one test that a binary with its own `main` counts as.

@@ -10,6 +10,7 @@ use super::Error;
 use crate::config::{Overrides, Settings};
 use crate::git::{self, Repo, Survey, SurveyRequest};
 use crate::health::Policy;
+use crate::machine::redact;
 use crate::model::{Event, Events, Novelty, Partition, Record, Run, TestId};
 use crate::notify;
 use crate::report::Files;
@@ -78,7 +79,8 @@ impl<'a> Session<'a> {
 
     /// Tells the user now, and in the reports; once, however often it is called.
     pub fn notice(&self, text: impl Into<String>) {
-        let (text, mut notices) = (text.into(), self.notices.lock().expect("no panic while locked"));
+        let (text, mut notices) =
+            (redact(&text.into()).into_owned(), self.notices.lock().expect("no panic while locked"));
         if !notices.contains(&text) {
             (self.events)(Event::Notice(&text));
             notices.push(text);

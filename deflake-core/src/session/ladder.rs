@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::{Error, Session, check_interrupt};
 use crate::classify::{self, Allowance, Conclusion, Decision, Dossier, Step, Trial, cause, outage};
-use crate::model::{Attempt, Coverage, Event, Exemption, Novelty, Record, Run, Strategy, TestId, TestResult, Verdict};
+use crate::model::{Attempt, Coverage, Event, Exemption, Novelty, Record, Run, TestId, TestResult, Verdict};
 use crate::run::pool;
 
 const SHORTEST_BUDGET: Duration = Duration::from_secs(60);
@@ -213,13 +213,12 @@ impl Ladder<'_> {
     fn conclude(&self, test: &mut TestResult, conclusion: Conclusion, branch: Option<&str>, with_history: bool) {
         let Conclusion { verdict, evidence, reason, cause, our_fault } = conclusion;
         (test.verdict, test.evidence, test.reason, test.our_fault) = (Some(verdict), evidence, reason, our_fault);
-        let here = || test.attempts.iter().filter(|attempt| attempt.strategy != Strategy::Base);
-        let failures: Vec<_> = here().filter_map(|attempt| attempt.failure.as_ref()).collect();
+        let failures: Vec<_> = test.here().filter_map(|attempt| attempt.failure.as_ref()).collect();
         let is_flake = matches!(verdict, Verdict::Flaky | Verdict::NewFlake);
         let cause = cause.or_else(|| is_flake.then(|| cause::suggested_by(&failures)));
 
         let mut notes = Vec::new();
-        if verdict == Verdict::Flaky && !here().any(Attempt::passed) {
+        if verdict == Verdict::Flaky && !test.here().any(Attempt::passed) {
             notes.push("it never passed on your change".to_owned());
         }
         if verdict == Verdict::Unresolved && self.remaining().is_zero() {
@@ -227,7 +226,7 @@ impl Ladder<'_> {
         }
         if with_history {
             let store = &self.session.store;
-            let ran_at_base = here().count() < test.attempts.len();
+            let ran_at_base = test.at_base().next().is_some();
             let record = (verdict == Verdict::Unresolved && !ran_at_base).then(|| store.track_record(&test.id));
             if let Some(record) = record.filter(|record| record.runs > 0) {
                 notes.push(format!(

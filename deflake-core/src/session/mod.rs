@@ -2,17 +2,20 @@
 
 pub mod cargo_test;
 mod context;
+mod home;
 pub mod hunt;
+pub mod ingest;
 mod ladder;
 pub mod shim;
 mod side_tree;
 pub mod wrapped;
 
 pub use context::{Request, Session};
+pub use home::Home;
 pub use ladder::Rerun;
 pub use side_tree::SideTree;
 
-use crate::{cargo, change, config, git, health, report, run};
+use crate::{cargo, change, config, git, health, report, results, run};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -31,6 +34,8 @@ pub enum Error {
     #[error(transparent)]
     Quarantine(#[from] health::quarantine::Error),
     #[error(transparent)]
+    Results(#[from] results::Error),
+    #[error(transparent)]
     Io(#[from] std::io::Error),
     #[error("{0} needs a git repository, and this folder is not in one; run `git init` and commit")]
     NoRepository(&'static str),
@@ -38,6 +43,8 @@ pub enum Error {
     NothingMatches(String),
     #[error("the reset command failed ({0}); check `reset-command` in the settings")]
     Reset(String),
+    #[error("--json names one of the files to read; give the report its own path")]
+    OverwritesInput,
     #[error("interrupted")]
     Interrupted,
 }

@@ -9,6 +9,7 @@ mod ledger;
 mod location;
 mod noisy;
 pub mod overview;
+mod pack;
 mod pending;
 mod postgres;
 mod queries;
@@ -87,7 +88,7 @@ impl Store {
         Self {
             access: Arc::new(Mutex::new(Access::new(location, git_common_dir, settings))),
             settings: settings.clone(),
-            holder: Run::begin().id,
+            holder: crate::machine::unique_id(),
         }
     }
 

@@ -2,14 +2,13 @@
 //!
 //! Objects are fetched to and pushed from a scratch folder, so the user's objects and references stay as they were.
 
-use std::collections::HashSet;
 use std::path::PathBuf;
 
 use super::transfer::{self, Transfer};
 use super::{Location, Result, Store, runs, schema, sqlite};
+use crate::config::Span;
 use crate::config::store::Settings;
-use crate::git::{self, Repo, Scratch};
-use crate::model::Revision;
+use crate::git::{Repo, Scratch};
 
 pub const REFERENCE: &str = "refs/deflake/history";
 /// The most runs that the ref holds.
@@ -53,7 +52,9 @@ impl<'a> Remote<'a> {
     fn try_push(&self, store: &Store, tip: Option<&str>) -> Result<usize> {
         let theirs = tip.map(|tip| self.download(tip)).transpose()?;
         let merged = self.scratch.folder().join(format!("merged-{}.db", tip.unwrap_or_default()));
-        let settings = Settings { max_runs: store.settings.max_runs.min(SHARED_RUNS), ..store.settings.clone() };
+        // Any branch may push, so its settings must not shorten the team's history.
+        let keep = Span(store.settings.keep.0.max(Settings::default().keep.0));
+        let settings = Settings { max_runs: SHARED_RUNS, keep, ..store.settings.clone() };
         let path = merged.clone();
         let added = store.access().insist(move |ours| {
             let mut merged = sqlite::create(&path)?;
@@ -67,11 +68,8 @@ impl<'a> Remote<'a> {
             Ok(added)
         })?;
 
-        let blob = self.store_object("blob", merged)?;
-        let raw_id = (0..blob.len()).step_by(2).filter_map(|at| u8::from_str_radix(blob.get(at..at + 2)?, 16).ok());
-        let listing = self.scratch.folder().join("tree");
-        fs_err::write(&listing, b"100644 history.db\0".iter().copied().chain(raw_id).collect::<Vec<_>>())?;
-        let commit = self.scratch.line("commit-tree", &["-m", "Test history", &self.store_object("tree", listing)?])?;
+        self.scratch.stage("history.db", &merged)?;
+        let commit = self.scratch.commit(None, "Test history")?;
         let lease = format!("--force-with-lease={REFERENCE}:{}", tip.unwrap_or_default());
         let refspec = format!("{commit}:{REFERENCE}");
         self.scratch.line(
@@ -93,22 +91,4 @@ impl<'a> Remote<'a> {
         fs_err::write(&file, self.scratch.git("cat-file", &["blob", &format!("{tip}:history.db")])?)?;
         Ok(file)
     }
-
-    fn store_object(&self, kind: &str, file: PathBuf) -> git::Result<String> {
-        self.scratch.line(
-            "hash-object",
-            &["-w".as_ref(), "--no-filters".as_ref(), "-t".as_ref(), kind.as_ref(), file.as_os_str()],
-        )
-    }
-}
-
-/// The commits of `branch`, here and on `remote` as last fetched; `None` in a shallow clone, which cannot know them.
-pub fn commits_of(repo: &Repo, remote: &str, branch: &str) -> Result<Option<HashSet<Revision>>> {
-    if repo.git_with(&[], "rev-parse", ["--is-shallow-repository"])?.starts_with(b"true") {
-        return Ok(None);
-    }
-    let tips = [format!("refs/heads/{branch}"), format!("refs/remotes/{remote}/{branch}")];
-    let listing = repo.git_with(&[], "rev-list", ["--ignore-missing", "--format=%H=%T", &tips[0], &tips[1], "--"])?;
-    let revision = |(commit, tree): (&str, &str)| Revision { commit: commit.to_owned(), tree: tree.to_owned() };
-    Ok(Some(String::from_utf8_lossy(&listing).lines().filter_map(|line| line.split_once('=')).map(revision).collect()))
 }

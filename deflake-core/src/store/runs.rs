@@ -6,7 +6,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::roster::{Roster, pack, pack_json, unpack, unpack_json};
+use super::pack::{pack, pack_json, unpack, unpack_json};
+use super::roster::Roster;
 use super::sql::{Database, Row, Value, values};
 use super::stored::StoredRun;
 use super::{Error, Result};

@@ -10,9 +10,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::roster::{Name, Names, Roster};
+use crate::machine::redact;
 use crate::model::{
     Attempt, Cause, Coverage, Exemption, Failure, FailureKind, Novelty, Revision, Run, Strategy, TestId, TestResult,
-    Verdict, redact, text,
+    Verdict, text,
 };
 
 const LONGEST_MESSAGE: usize = 4096;

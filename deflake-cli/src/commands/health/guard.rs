@@ -10,7 +10,7 @@ use deflake_core::git::ci::{self, Trigger};
 use deflake_core::health::guard::{Cycle, Edit, Finding, Guardian, Kind};
 use deflake_core::health::quarantine::{self, Quarantine};
 use deflake_core::model::text::count;
-use deflake_core::model::{Event, Revision, Run};
+use deflake_core::model::{Event, Revision};
 use deflake_core::notify::{self, Actions, Context, News};
 use deflake_core::run::process::interrupt;
 use deflake_core::session::cargo_test::Trials;
@@ -80,7 +80,7 @@ impl Args {
             settings,
             quarantine: &Quarantine::load(&session.root)?,
             lab: &trials,
-            host: &self.host.unwrap_or_else(|| Run::begin().host),
+            host: &self.host.unwrap_or_else(deflake_core::machine::host),
             head: head_of_default_branch(session, repo)?.as_ref(),
             ignores_interval: self.force || self.dry_run,
             is_interrupted: &interrupt::requested,
@@ -151,15 +151,6 @@ fn head_of_default_branch(session: &Session, repo: &Repo) -> anyhow::Result<Opti
     Ok(survey.head.filter(|_| is_on_it))
 }
 
-fn name_of(kind: &Kind) -> &'static str {
-    match kind {
-        Kind::Flaky => "flaky",
-        Kind::Broken { .. } => "broken",
-        Kind::Environment => "environment",
-        Kind::Released => "released",
-    }
-}
-
 fn describe(finding: &Finding) -> Lines {
     let (style, heading) = match finding.kind {
         Kind::Flaky => (CAUTION, "FLAKY"),
@@ -185,7 +176,7 @@ fn document(cycle: &Cycle, actions: Vec<Value>) -> Value {
         json!({
             "id": finding.id,
             "test": finding.test.to_string(),
-            "kind": name_of(&finding.kind),
+            "kind": finding.kind.as_str(),
             "culprit": culprit.map(|culprit| &culprit.commit),
             "since": finding.since,
             "evidence": finding.evidence,

@@ -6,11 +6,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use deflake_core::git::{Repo, ci};
 use deflake_core::model::text::count;
+use deflake_core::session::Home;
 use deflake_core::store::Location;
-use deflake_core::store::remote::{self, REFERENCE, Remote};
+use deflake_core::store::remote::{REFERENCE, Remote};
 use walkdir::{DirEntry, WalkDir};
-
-use super::Project;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
@@ -31,19 +30,19 @@ pub enum Command {
 }
 
 impl Command {
-    pub fn run(self, project: &Project) -> anyhow::Result<()> {
+    pub fn run(self, home: &Home) -> anyhow::Result<()> {
         match self {
             Self::Pull { sources, remote } if sources.is_empty() => {
-                let shared = Remote::new(repo(project)?, &remote)?;
+                let shared = Remote::new(repo(home)?, &remote)?;
                 match shared.fetch()? {
-                    Some(source) => pull(project, &[source], &remote)?,
+                    Some(source) => pull(home, &[source], &remote)?,
                     None => anstream::eprintln!("The remote has no history yet; have CI run `history push`."),
                 }
             }
             Self::Pull { sources, remote } => {
                 let sources =
                     sources.iter().map(|name| expand(Location::named(name))).collect::<Result<Vec<_>, _>>()?;
-                pull(project, &sources.concat(), &remote)?;
+                pull(home, &sources.concat(), &remote)?;
             }
             Self::Push { .. } if ci::detect().is_some_and(|ci| ci.trigger != ci::Trigger::Branch) => {
                 anstream::eprintln!(
@@ -51,7 +50,7 @@ impl Command {
                 );
             }
             Self::Push { remote } => {
-                let added = Remote::new(repo(project)?, &remote)?.push(&project.store)?;
+                let added = Remote::new(repo(home)?, &remote)?.push(&home.store)?;
                 anstream::eprintln!("Pushed {} of the default branch to {REFERENCE}.", count(added, "new run"));
             }
         }
@@ -59,19 +58,19 @@ impl Command {
     }
 }
 
-fn repo(project: &Project) -> anyhow::Result<&Repo> {
-    project.repo.as_ref().context("there is no git repository here, and so no remote; run this inside a clone")
+fn repo(home: &Home) -> anyhow::Result<&Repo> {
+    home.repo.as_ref().context("there is no git repository here, and so no remote; run this inside a clone")
 }
 
-fn pull(project: &Project, sources: &[Location], remote: &str) -> anyhow::Result<()> {
+fn pull(home: &Home, sources: &[Location], remote: &str) -> anyhow::Result<()> {
     let mut default_branch = None;
-    if let Some(repo) = &project.repo {
-        let survey = repo.survey_head(project.settings.default_branch.as_deref(), &project.store.files())?;
-        default_branch = remote::commits_of(repo, remote, &survey.default_branch.unwrap_or_else(|| "HEAD".to_owned()))?;
+    if let Some(repo) = &home.repo {
+        let survey = repo.survey_head(home.settings.default_branch.as_deref(), &home.store.files())?;
+        default_branch = repo.commits_of(remote, &survey.default_branch.unwrap_or_else(|| "HEAD".to_owned()))?;
     }
     let (mut added, mut known, mut doubted, mut unreadable) = (0, 0, 0, 0);
     for source in sources {
-        let transfer = project.store.pull(source, default_branch.clone())?;
+        let transfer = home.store.pull(source, default_branch.clone())?;
         (added, known) = (added + transfer.added, known + transfer.known);
         (doubted, unreadable) = (doubted + transfer.doubted, unreadable + transfer.unreadable);
     }

@@ -5,11 +5,7 @@ mod json;
 mod quarantine;
 mod show;
 
-use std::path::{Path, PathBuf};
-
-use deflake_core::config::{self, Settings};
-use deflake_core::git::Repo;
-use deflake_core::store::Store;
+use deflake_core::session::Home;
 
 use crate::Status;
 use crate::terminal::layout::Lines;
@@ -31,50 +27,17 @@ pub enum Command {
 
 impl Command {
     pub fn run(self) -> anyhow::Result<Status> {
-        let project = Project::here()?;
+        let home = Home::here()?;
         let outcome = match self {
-            Self::History { exchange: Some(command), .. } => command.run(&project),
-            Self::History { show, .. } => show.run(&project),
-            Self::Quarantine(command) => command.run(&project),
+            Self::History { exchange: Some(command), .. } => command.run(&home),
+            Self::History { show, .. } => show.run(&home),
+            Self::Quarantine(command) => command.run(&home),
         };
-        if let Some(warning) = project.store.take_warning() {
+        if let Some(warning) = home.store.take_warning() {
             anstream::eprintln!("warning: {}", one_line(&warning));
         }
         outcome.map(|()| Status::Clear)
     }
-}
-
-/// The project around the current folder, in any language.
-pub struct Project {
-    /// The folder that holds `.config`.
-    pub root: PathBuf,
-    pub repo: Option<Repo>,
-    pub settings: Settings,
-    pub store: Store,
-}
-
-impl Project {
-    pub fn here() -> anyhow::Result<Self> {
-        let here = deflake_core::git::real_path(&std::env::current_dir()?);
-        let repo = Repo::discover(&here)?;
-        let top = repo.as_ref().map_or(here.as_path(), Repo::root);
-        let is_set_up = |folder: &&Path| {
-            [config::PATH, deflake_core::health::quarantine::PATH].iter().any(|it| folder.join(it).exists())
-        };
-        let set_up = || here.ancestors().take_while(|folder| folder.starts_with(top)).find(is_set_up);
-        // In a Cargo workspace, a test run looks in the workspace's root and nowhere else.
-        let root = cargo_workspace(&here).unwrap_or_else(|| set_up().unwrap_or(top).to_owned());
-        let settings = Settings::load(&root)?;
-        let store = Store::open(repo.as_ref().map(Repo::common_dir), &settings.store);
-        Ok(Self { root, repo, settings, store })
-    }
-}
-
-fn cargo_workspace(here: &Path) -> Option<PathBuf> {
-    here.ancestors().find(|folder| folder.join("Cargo.toml").exists())?;
-    let mut cargo = std::process::Command::new(deflake_core::cargo::Workspace::cargo());
-    let output = cargo.args(["locate-project", "--workspace", "--message-format", "plain"]).output().ok()?;
-    Some(Path::new(String::from_utf8_lossy(&output.stdout).trim_end()).parent()?.to_owned())
 }
 
 /// Text from tests or from other people, made safe for one line of a terminal.

@@ -11,10 +11,11 @@ use deflake_core::config::Span;
 use deflake_core::git::{real_path, slashed};
 use deflake_core::health::quarantine::{self, Entry, Quarantine, day_after};
 use deflake_core::health::replace_file;
+use deflake_core::session::Home;
 use deflake_core::store::overview::TestHistory;
 use jiff::civil::Date;
 
-use super::{Project, one_line, print};
+use super::{one_line, print};
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {
@@ -68,11 +69,11 @@ fn expiry(text: &str) -> Result<Expiry, &'static str> {
 }
 
 impl Command {
-    pub fn run(self, project: &Project) -> anyhow::Result<()> {
-        let list = Quarantine::load(&project.root)?;
+    pub fn run(self, home: &Home) -> anyhow::Result<()> {
+        let list = Quarantine::load(&home.root)?;
         match self {
-            Self::Add(add) => add.run(project, list),
-            Self::Remove { test } => remove(project, list, &test),
+            Self::Add(add) => add.run(home, list),
+            Self::Remove { test } => remove(home, list, &test),
             Self::List { json: true } => Ok(print(&format!("{:#}\n", as_json(&list)))?),
             Self::List { json: false } => Ok(print(&as_text(&list)?)?),
         }
@@ -80,16 +81,16 @@ impl Command {
 }
 
 impl Add {
-    fn run(self, project: &Project, mut list: Quarantine) -> anyhow::Result<()> {
+    fn run(self, home: &Home, mut list: Quarantine) -> anyhow::Result<()> {
         ensure!(!self.test.trim().is_empty(), "name the test to quarantine");
-        let history = look_up(project, &self.test)?;
+        let history = look_up(home, &self.test)?;
         let id = history.as_ref().map_or(self.test.clone(), |history| history.id.to_string());
         let old = list.entries().iter().find(|entry| entry.id == id || entry.id == self.test).cloned();
         let reason = self.reason.or_else(|| Some(old.as_ref()?.reason.clone()));
         let expires = match (self.expires, &old) {
             (Some(Expiry(date)), _) => date,
             (None, Some(old)) if !old.has_expired() => old.expires,
-            (None, _) => Some(day_after(project.settings.quarantine.expiry.0)),
+            (None, _) => Some(day_after(home.settings.quarantine.expiry.0)),
         };
         let old = old.unwrap_or_else(|| Entry { id, ..Entry::default() });
         let mut entry = Entry {
@@ -100,13 +101,13 @@ impl Add {
             ..old
         };
         let done = format!("Quarantined {} {}", entry.id, until(&entry));
-        let wants_ignore = self.ignore || project.settings.quarantine.write_ignore || entry.ignored_in.is_some();
-        let source = wants_ignore.then(|| ignored_source(project, &entry)).transpose()?;
-        entry.ignored_in = source.as_ref().map(|(file, _)| slashed(file.strip_prefix(top(project)).unwrap_or(file)));
+        let wants_ignore = self.ignore || home.settings.quarantine.write_ignore || entry.ignored_in.is_some();
+        let source = wants_ignore.then(|| ignored_source(home, &entry)).transpose()?;
+        entry.ignored_in = source.as_ref().map(|(file, _)| slashed(file.strip_prefix(top(home)).unwrap_or(file)));
         let files = files_of(&entry);
         // The list goes first: an ignored test that is on no list would never be released.
         list.add(entry);
-        list.save(&project.root)?;
+        list.save(&home.root)?;
         source.map(|(file, text)| replace_file(&file, &text)).transpose()?;
         anstream::eprintln!("{}", one_line(&format!("{done}; commit {files}.")));
         Ok(())
@@ -114,8 +115,8 @@ impl Add {
 }
 
 /// The one test that history knows by `name`. The list needs no history, so there may be none.
-fn look_up(project: &Project, name: &str) -> anyhow::Result<Option<TestHistory>> {
-    let mut tests = project.store.overview(None, &project.settings).map(|overview| overview.tests).unwrap_or_default();
+fn look_up(home: &Home, name: &str) -> anyhow::Result<Option<TestHistory>> {
+    let mut tests = home.store.overview(None, &home.settings).map(|overview| overview.tests).unwrap_or_default();
     let knows_others = !tests.is_empty();
     tests.retain(|test| test.id.is_named(name));
     if tests.len() > 1 {
@@ -131,7 +132,7 @@ fn ambiguous(name: &str, ids: impl Iterator<Item = String>) -> String {
     one_line(&format!("`{name}` names several tests; give one of these ids: {}", ids.collect::<Vec<_>>().join(", ")))
 }
 
-fn remove(project: &Project, mut list: Quarantine, name: &str) -> anyhow::Result<()> {
+fn remove(home: &Home, mut list: Quarantine, name: &str) -> anyhow::Result<()> {
     let mut ids: Vec<_> = list.entries().iter().map(|entry| entry.id.clone()).collect();
     let is_exact = ids.iter().any(|id| id == name);
     let is_same = |id: &str| id.ends_with(&format!("${name}")) || name.ends_with(&format!("${id}"));
@@ -140,7 +141,7 @@ fn remove(project: &Project, mut list: Quarantine, name: &str) -> anyhow::Result
     let entry = ids.first().and_then(|id| list.remove(id));
     let entry = entry.with_context(|| format!("`{}` is not quarantined; see `quarantine list`", one_line(name)))?;
     if let Some(file) = &entry.ignored_in {
-        let path = top(project).join(file);
+        let path = top(home).join(file);
         let restored = fs_err::read_to_string(&path).map_err(anyhow::Error::from);
         match restored.and_then(|source| Ok(entry.restore_in(&source)?)) {
             Ok(text) => replace_file(&path, &text)?,
@@ -150,14 +151,14 @@ fn remove(project: &Project, mut list: Quarantine, name: &str) -> anyhow::Result
             }
         }
     }
-    list.save(&project.root)?;
+    list.save(&home.root)?;
     anstream::eprintln!("{}", one_line(&format!("Released {}; commit {}.", entry.id, files_of(&entry))));
     Ok(())
 }
 
 /// The file that holds the entry's test, and its text with the test ignored.
-fn ignored_source(project: &Project, entry: &Entry) -> anyhow::Result<(PathBuf, String)> {
-    let workspace = Workspace::load(&project.root, Options::default()).context("only a Rust test can be ignored")?;
+fn ignored_source(home: &Home, entry: &Entry) -> anyhow::Result<(PathBuf, String)> {
+    let workspace = Workspace::load(&home.root, Options::default()).context("only a Rust test can be ignored")?;
     let wanted = entry.id.split_once('$').map(|(binary, _)| cargo::selector(binary));
     let mut files = BTreeSet::new();
     for package in &workspace.metadata.packages {
@@ -186,8 +187,8 @@ fn ignored_source(project: &Project, entry: &Entry) -> anyhow::Result<(PathBuf, 
 }
 
 /// What the paths in entries are relative to.
-fn top(project: &Project) -> &Path {
-    project.repo.as_ref().map_or(&project.root, |repo| repo.root())
+fn top(home: &Home) -> &Path {
+    home.repo.as_ref().map_or(&home.root, |repo| repo.root())
 }
 
 fn files_of(entry: &Entry) -> String {

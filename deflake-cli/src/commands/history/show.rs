@@ -8,11 +8,12 @@ use deflake_core::config::Span;
 use deflake_core::health::quarantine::Quarantine;
 use deflake_core::model::text::{self, count, percent};
 use deflake_core::report::{seconds, write_json};
+use deflake_core::session::Home;
 use deflake_core::store::Overview;
 use deflake_core::store::overview::{Rate, State, TestHistory};
 use jiff::Timestamp;
 
-use super::{Project, json, one_line, print};
+use super::{json, one_line, print};
 use crate::terminal::layout::some_of;
 
 const LONGEST_ERROR: usize = 300;
@@ -34,9 +35,9 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn run(self, project: &Project) -> anyhow::Result<()> {
-        let quarantine = Quarantine::load(&project.root)?;
-        let overview = project.store.overview(self.since.map(|span| span.0), &project.settings)?;
+    pub fn run(self, home: &Home) -> anyhow::Result<()> {
+        let quarantine = Quarantine::load(&home.root)?;
+        let overview = home.store.overview(self.since.map(|span| span.0), &home.settings)?;
         let tests = select(&overview, self.filter.as_deref())?;
         if let Some(path) = &self.json {
             let document = json::document(&overview, &tests, &quarantine);

@@ -1,11 +1,11 @@
 //! `doctor`: what a run would find, and what would make it better.
 
 use deflake_core::cargo;
+use deflake_core::git::Survey;
 use deflake_core::git::ci::{self, Ci, Trigger};
-use deflake_core::git::{Repo, Survey};
 use deflake_core::model::{EngineKind, Event, Run, text};
 use deflake_core::session::cargo_test::Project;
-use deflake_core::session::{Error, Session};
+use deflake_core::session::{Error, Home, Session};
 
 use super::Subject;
 use crate::terminal::Terminal;
@@ -31,9 +31,8 @@ pub fn run(subject: Subject) -> anyhow::Result<()> {
     let (selection, request) = subject.into_parts();
     match Project::open(selection, request.clone(), &show) {
         Ok(project) => doctor.cargo_project(&project)?,
-        Err(Error::Cargo(cargo::Error::NoProject(dir))) => {
-            let root = Repo::discover(&dir)?.map_or(dir, |repo| repo.root().to_owned());
-            let session = Session::open(&root, Vec::new(), request, &show)?;
+        Err(Error::Cargo(cargo::Error::NoProject(_))) => {
+            let session = Session::open(&Home::here()?.root, Vec::new(), request, &show)?;
             doctor.say("Project", "not a Cargo project; `run` wraps its test command");
             doctor.repository(&session)?;
             doctor.store(&session);

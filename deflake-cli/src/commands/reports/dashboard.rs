@@ -6,9 +6,9 @@ use deflake_core::config::Span;
 use deflake_core::health::quarantine::{Entry, Quarantine};
 use deflake_core::model::text;
 use deflake_core::report::{self, Quarantined};
+use deflake_core::session::Home;
 
 use crate::Status;
-use crate::commands::history::Project;
 use crate::terminal::Terminal;
 use crate::terminal::layout::{GOOD, Lines};
 
@@ -24,7 +24,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> anyhow::Result<Status> {
-        let Project { root, settings, store, .. } = Project::here()?;
+        let Home { root, settings, store, .. } = Home::here()?;
         let overview = store.overview(self.since.map(|span| span.0), &settings)?;
         let quarantined = |entry: &Entry| Quarantined {
             id: entry.id.clone(),

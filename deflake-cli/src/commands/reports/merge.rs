@@ -6,11 +6,11 @@ use std::path::PathBuf;
 use deflake_core::model::{Event, Verdict};
 use deflake_core::notify;
 use deflake_core::report::{self, Files, Shard};
+use deflake_core::session::Home;
 use deflake_core::store::{self, Location};
 
 use super::ReportArgs;
 use crate::Status;
-use crate::commands::history::Project;
 use crate::commands::verdict_args::one_of;
 use crate::terminal::Terminal;
 
@@ -37,7 +37,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> anyhow::Result<Status> {
-        let Project { mut settings, store, .. } = Project::here()?;
+        let Home { mut settings, store, .. } = Home::here()?;
         settings.allow.extend(self.allow);
         let read = |path: &PathBuf| Ok(Shard { name: path.display().to_string(), run: report::json::read(path)? });
         let shards: Result<Vec<_>, report::Error> = self.shards.iter().map(read).collect();

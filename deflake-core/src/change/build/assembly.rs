@@ -27,7 +27,7 @@ pub fn apply(context: &Context, library: &Library, findings: &mut Findings) {
         for file in
             files.iter().filter(|file| file.is_data() || code.names().include(&file.absolute, unit.package_dir()))
         {
-            let reach = findings.change(file.at(), file.description());
+            let reach = findings.change(file.at(), file.diff.description());
             findings.unit(id, reach.step(format!("may be included by assembly in `{}`", unit.artifact.target.name)));
         }
     }

@@ -13,7 +13,7 @@ pub fn apply(context: &Context, new: &Lock, findings: &mut Findings) {
     let Some(old) = &context.workspace.old_lock else {
         // One that git ignores is part of the configuration that records are kept under.
         if let Some(file) = file {
-            findings.everything(at, format!("{}, and the base's dependencies are not known", file.description()));
+            findings.everything(at, format!("{}, and the base's dependencies are not known", file.diff.description()));
         }
         return;
     };

@@ -9,7 +9,7 @@ pub fn apply(context: &Context, findings: &mut Findings) {
     swapped_folders(context, findings);
     for (id, unit) in context.build.iter().filter(|(_, unit)| unit.is_local() && unit.sources.is_none()) {
         if let Some(file) = context.files.first() {
-            let reach = findings.change(file.at(), file.description());
+            let reach = findings.change(file.at(), file.diff.description());
             findings.unit(id, reach.step(format!("`{}` has no dep-info to rule it out", unit.artifact.target.name)));
         }
     }
@@ -29,7 +29,7 @@ pub fn apply(context: &Context, findings: &mut Findings) {
             } else {
                 continue;
             };
-            let reach = findings.change(file.at(), file.description());
+            let reach = findings.change(file.at(), file.diff.description());
             findings.package(index, scope, reach.step(format!("part of `{}`", package.name)));
         }
     }
@@ -39,13 +39,13 @@ pub fn apply(context: &Context, findings: &mut Findings) {
 fn swapped_folders(context: &Context, findings: &mut Findings) {
     for file in context.files.iter().filter(|file| file.diff.new == Content::Opaque && file.absolute.is_dir()) {
         if context.workspace.root.starts_with(&file.absolute) {
-            findings.everything(file.at(), file.description());
+            findings.everything(file.at(), file.diff.description());
         }
         let names = [file.absolute.clone(), real_path(&file.absolute)];
         for (id, unit) in context.build.iter() {
             let mut paths = unit.sources.iter().flatten().map(AsRef::as_ref).chain([unit.package_dir()]);
             if paths.any(|path| names.iter().any(|name| path.starts_with(name))) {
-                let reach = findings.change(file.at(), file.description());
+                let reach = findings.change(file.at(), file.diff.description());
                 findings.unit(id, reach.step(format!("holds code of `{}`", unit.artifact.target.name)));
             }
         }

@@ -35,7 +35,7 @@ pub fn apply(context: &Context, library: &Library, findings: &mut Findings) {
                     || local.iter().any(|survey| names_it(survey))
                     || (file.kind != Kind::Rust && foreign.iter().any(|survey| names_it(survey)));
                 for &id in graph[user].units.iter().filter(|&&id| is_known || names_it(library.unit(id))) {
-                    let reach = findings.change(file.at(), file.description());
+                    let reach = findings.change(file.at(), file.diff.description());
                     findings.unit(id, reach.step(step.clone()));
                 }
             }

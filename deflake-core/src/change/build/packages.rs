@@ -22,7 +22,7 @@ pub fn apply(context: &Context, library: &Library, findings: &mut Findings) {
     if let Some(file) = context.changed(&context.workspace.root.join(FILE)) {
         match versions(context, &file.absolute) {
             Some([old, new]) if !old.is_empty() => workspace_edits(context, file, &old, &new, findings),
-            _ => findings.everything(file.at(), file.description()),
+            _ => findings.everything(file.at(), file.diff.description()),
         }
     }
     for (index, package, dir) in context.graph.built().filter(|(_, package, _)| package.is_local) {
@@ -34,7 +34,7 @@ pub fn apply(context: &Context, library: &Library, findings: &mut Findings) {
             Manifest::new(new, new_root.get("workspace")).edits_since(&Manifest::new(old, old_root.get("workspace")))
         });
         let Some(edits) = edits else {
-            findings.everything(file.at(), format!("{}, and one version cannot be read", file.description()));
+            findings.everything(file.at(), format!("{}, and one version cannot be read", file.diff.description()));
             continue;
         };
         for edit in edits {

@@ -11,6 +11,7 @@ use walkdir::WalkDir;
 use super::Context;
 use super::graph::{PackageIndex, is_library};
 use crate::cargo::{Unit, UnitId};
+use crate::git::is_rust;
 
 /// Published libraries that start the compiler and keep notes in `OUT_DIR`, and touch nothing else.
 const COMPILER_PROBES: [&str; 4] = ["autocfg", "rustc_version", "rustversion", "version_check"];
@@ -86,9 +87,9 @@ impl Names {
         let is_named = |name: &std::ffi::OsStr| {
             name.to_string_lossy().rsplit([' ', '=', '(', ')', ',']).next().is_some_and(|last| self.0.contains(last))
         };
-        let is_rust = path.extension().is_some_and(|extension| extension == "rs");
+
         path.ancestors().take_while(|part| !home.starts_with(part)).filter_map(Path::file_name).any(is_named)
-            || (!is_rust && path.file_stem().is_some_and(is_named))
+            || (!is_rust(path) && path.file_stem().is_some_and(is_named))
     }
 
     /// Whether the extension of `path` is spelled by itself, to be joined to a name that is computed.
@@ -158,7 +159,6 @@ impl Survey {
 
 /// Without dep-info, every Rust file beside and below the unit's root.
 fn files_of(unit: &Unit) -> Vec<PathBuf> {
-    let is_rust = |path: &PathBuf| path.extension().is_some_and(|extension| extension == "rs");
     match &unit.sources {
         Some(sources) => sources.iter().filter(|path| is_rust(path) || *path == unit.root()).cloned().collect(),
         None => {
@@ -166,7 +166,7 @@ fn files_of(unit: &Unit) -> Vec<PathBuf> {
             let walk = walk.filter_entry(|entry| {
                 !["target", "tests", "benches", "examples"].iter().any(|name| entry.file_name() == *name)
             });
-            walk.flatten().map(walkdir::DirEntry::into_path).filter(is_rust).collect()
+            walk.flatten().map(walkdir::DirEntry::into_path).filter(|path| is_rust(path)).collect()
         }
     }
 }

@@ -11,6 +11,7 @@ use super::reading::{Ability, Library, Names};
 use super::{Context, Findings};
 use crate::cargo::BuildScript;
 use crate::change::paths::{ChangedFile, Kind};
+use crate::git::is_rust;
 use crate::git::real_path;
 
 /// A declared input this small is searched for the names of further files.
@@ -100,7 +101,7 @@ pub fn apply(context: &Context, library: &Library, findings: &mut Findings) -> B
             } else {
                 continue;
             };
-            let reach = findings.change(file.at(), file.description());
+            let reach = findings.change(file.at(), file.diff.description());
             findings.package(index, Scope::Script, reach.step(format!("{how} the build script of `{}`", package.name)));
         }
     }
@@ -129,8 +130,7 @@ impl<'a> Program<'a> {
         let indexed = || {
             let mut names = Names::default();
             let is_index = |path: &&PathBuf| {
-                path.extension().is_none_or(|extension| extension != "rs")
-                    && path.metadata().is_ok_and(|found| found.is_file() && found.len() <= LARGEST_INDEX)
+                !is_rust(path) && path.metadata().is_ok_and(|found| found.is_file() && found.len() <= LARGEST_INDEX)
             };
             for text in output.inputs.iter().filter(is_index).filter_map(|path| std::fs::read_to_string(path).ok()) {
                 names.add(&text.replace('\n', "\""));
@@ -141,7 +141,7 @@ impl<'a> Program<'a> {
             library,
             linked,
             declares: output.declares,
-            declares_data: output.inputs.iter().any(|path| path.extension().is_none_or(|extension| extension != "rs")),
+            declares_data: output.inputs.iter().any(|path| !is_rust(path)),
             ability: local.iter().map(|survey| survey.ability()).max().unwrap_or_default(),
             names: local.iter().map(|survey| survey.names()).collect(),
             indexed: LazyCell::new(Box::new(indexed)),

@@ -26,7 +26,7 @@ pub fn apply(context: &Context, findings: &mut Findings) {
 
     for path in in_each_folder(&CARGO_CONFIGS).chain(in_each_folder(&OTHER_SETTINGS)) {
         if let Some(file) = context.changed(&path).filter(|file| differs(&file.diff.old, &file.diff.new)) {
-            findings.everything(file.at(), file.description());
+            findings.everything(file.at(), file.diff.description());
         }
     }
 
@@ -43,7 +43,8 @@ pub fn apply(context: &Context, findings: &mut Findings) {
         }
         for file in others.into_iter().filter(|file| names.include(&file.absolute, &context.workspace.root)) {
             if !CARGO_CONFIGS.iter().any(|config| file.absolute.ends_with(Path::new(config))) {
-                findings.everything(file.at(), format!("{}, which cargo's configuration names", file.description()));
+                findings
+                    .everything(file.at(), format!("{}, which cargo's configuration names", file.diff.description()));
             }
         }
     }

@@ -5,17 +5,22 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
 use super::findings::source_line;
-use super::sources::{File, is_rust};
+use super::sources::File;
 use super::syntax::normalise;
 use super::words;
 use crate::change::{Change, ChangeId, Reach};
+use crate::git::is_rust;
 use crate::git::real_path;
 use crate::model::{Level, Novelty, Touch};
+
+const INCLUSIONS: [&str; 4] = ["include!", "include_str!", "include_bytes!", "#[path"];
 
 /// A block of code in documentation.
 struct Example {
     lines: RangeInclusive<u32>,
     text: String,
+    /// Its fence was open at a line that is no documentation: part of it is conditional or included, or it was misread.
+    is_broken: bool,
 }
 
 /// Each line's part in the documentation, if it has one.
@@ -28,7 +33,7 @@ fn documentation(source: &str, is_rust: bool) -> impl Iterator<Item = Option<&st
         in_block &= !line.contains("*/");
         let quoted = || ["#[doc", "#![doc"].into_iter().find_map(|start| trimmed.strip_prefix(start)?.split_once('"'));
         let comment = || trimmed.strip_prefix("///").or(trimmed.strip_prefix("//!"));
-        whole.or_else(comment).or_else(|| Some(quoted()?.1))
+        whole.or_else(comment).or_else(|| Some(quoted().filter(|(before, _)| !before.contains('('))?.1))
     })
 }
 
@@ -37,8 +42,8 @@ fn examples(source: &str, is_rust: bool) -> Vec<Example> {
     let mut found: Vec<Example> = Vec::new();
     let (mut fence, mut is_indented): (Option<&str>, bool) = (None, false);
     for (line, text) in (1..).zip(documentation(source, is_rust)) {
-        // An attribute may stand between two lines of a comment.
         let Some(text) = text else {
+            found.last_mut().into_iter().for_each(|example| example.is_broken |= fence.is_some());
             is_indented = false;
             continue;
         };
@@ -56,11 +61,30 @@ fn examples(source: &str, is_rust: bool) -> Vec<Example> {
                 example.lines = *example.lines.start()..=line;
                 example.text.extend(["\n", text]);
             }
-            None if fence.is_some() || is_indented => found.push(Example { lines: line..=line, text: text.to_owned() }),
+            None if fence.is_some() || is_indented => {
+                found.push(Example { lines: line..=line, text: text.to_owned(), is_broken: false })
+            }
             None => {}
         }
     }
     found
+}
+
+/// Whether some example in `file` is not all in plain sight, so that comparing examples may miss an edit.
+fn has_hidden_example(file: &File) -> bool {
+    let text = file.head.text();
+    let has_conditional_fence = |line: &str| line.contains("doc = \"```");
+    is_rust(&file.path)
+        && (text.lines().any(has_conditional_fence) || examples(text, true).iter().any(|example| example.is_broken))
+}
+
+fn has_other_documentation(file: &File) -> bool {
+    let lines = |text| {
+        documentation(text, true)
+            .zip(str::lines(text))
+            .filter_map(|(part, line)| part.or(line.contains("doc =").then_some(line)))
+    };
+    file.base.as_ref().is_some_and(|base| !lines(base.text()).eq(lines(file.head.text())))
 }
 
 /// The lines of the examples in a changed file that its base did not have.
@@ -90,15 +114,22 @@ impl Doctests {
     }
 
     /// Records the edited examples of `file`, which is also part of the documentation of `includers`.
-    pub fn note_edits(&mut self, root: &Path, file: &File, includers: &[&Path], changes: &mut Vec<Change>) {
-        for (lines, novelty) in edited_examples(file) {
-            let at = source_line(root, &file.path, *lines.start());
-            let description = format!("a doctest {}", if novelty == Novelty::New { "was added" } else { "changed" });
+    pub fn note_edits(&mut self, root: &Path, file: &File, includers: &[&File], changes: &mut Vec<Change>) {
+        let mut note = |line, description: &str| {
+            let (at, description) = (source_line(root, &file.path, line), description.to_owned());
             let touch = Touch { at: at.clone(), chain: vec![description.clone()] };
-            let reach = Reach { change: ChangeId(changes.len()), touch };
             changes.push(Change { at, level: Level::Function, description });
-            self.indirect.extend(includers.iter().map(|includer| (real_path(includer), reach.clone())));
+            Reach { change: ChangeId(changes.len() - 1), touch }
+        };
+        for (lines, novelty) in edited_examples(file) {
+            let reach =
+                note(*lines.start(), if novelty == Novelty::New { "a doctest was added" } else { "a doctest changed" });
+            self.indirect.extend(includers.iter().map(|includer| (real_path(&includer.path), reach.clone())));
             self.edited.entry(real_path(&file.path)).or_default().push((lines, novelty, reach));
+        }
+        let documented = includers.iter().copied().chain(Some(file).filter(|file| has_other_documentation(file)));
+        for documented in documented.filter(|documented| has_hidden_example(documented)) {
+            self.indirect.entry(real_path(&documented.path)).or_insert_with(|| note(1, "a doctest may have changed"));
         }
     }
 
@@ -107,11 +138,9 @@ impl Doctests {
         self.indirect.entry(file.to_owned()).or_insert_with(|| reach.clone());
     }
 
-    pub fn reach(&self, file: &Path, line: u32) -> Option<(Novelty, Reach)> {
-        if self.edited.is_empty() && self.indirect.is_empty() && self.names.is_empty() && self.constant_names.is_empty()
-        {
-            return None;
-        }
+    /// `any_file` is some changed file, if there is one: nothing tells us which files a doctest includes.
+    pub fn reach(&self, file: &Path, line: u32, any_file: Option<&Reach>) -> Option<(Novelty, Reach)> {
+        let any_file = any_file?;
         let file = real_path(file);
         if let Some((_, novelty, reach)) =
             self.edited.get(&file).into_iter().flatten().find(|edit| edit.0.contains(&line))
@@ -120,7 +149,10 @@ impl Doctests {
         }
         let source = std::fs::read(&file).ok().and_then(|bytes| normalise(&bytes).ok()).unwrap_or_default();
         let example = examples(&source, is_rust(&file)).into_iter().find(|example| *example.lines.start() == line);
-        let reach = match example.filter(|example| !example.text.contains("include")) {
+        let reach = match example.filter(|example| !example.is_broken) {
+            Some(example) if INCLUSIONS.iter().any(|sign| example.text.contains(sign)) => {
+                Some(any_file.step("the doctest includes files".to_owned()))
+            }
             Some(example) => self.named_in(&example.text),
             None => {
                 let any_name = self.names.values().chain(self.constant_names.values());

@@ -67,10 +67,13 @@ pub static LINKAGE_ATTRIBUTES: Words = Words::new(
 
 /// Attributes that leave an item's code where it is, declare no other name and do not read documentation.
 pub static ORDINARY_ATTRIBUTES: Words = Words::new(
-    "async_trait automatically_derived bench case cfg collapse_debuginfo default derive error ignore instrument \
-     link_name macro_export macro_use main no_implicit_prelude non_exhaustive path quickcheck repr rstest serde \
-     serial should_panic target_feature test test_case track_caller",
+    "automatically_derived case collapse_debuginfo default error ignore link_name no_implicit_prelude non_exhaustive \
+     repr serde should_panic target_feature track_caller",
 );
+
+/// The same for attribute macros, which may be written with a path.
+pub static ORDINARY_MACROS: Words =
+    Words::new("async_trait bench instrument main quickcheck rstest serial test test_case");
 
 /// Derives that only implement their trait, and do not read documentation.
 pub static ORDINARY_DERIVES: Words =

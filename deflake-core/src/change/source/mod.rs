@@ -23,11 +23,12 @@ use cargo_metadata::{Metadata, TargetKind};
 use packages::{Crate, Crates, Packages};
 use rules::Analysis;
 pub use site::{CodeChanges, Guard, Narrowing, Position, Site, SiteId, Span};
-use sources::{FileId, Sources, is_rust};
+use sources::{FileId, Sources};
 use syntax::with_deep_stack;
 
 use super::Change;
 use crate::cargo::Build;
+use crate::git::is_rust;
 use crate::git::{Diff, FileDiff};
 
 /// The part of the analysis that needs no build.

@@ -148,8 +148,8 @@ impl CodeChanges {
     }
 
     /// How the change reaches the text of the doctest whose fence is at `line` of `file` (absolute), if it does.
-    pub fn doctest(&self, file: &Path, line: u32) -> Option<(Novelty, Reach)> {
-        self.doctests.reach(file, line)
+    pub fn doctest(&self, file: &Path, line: u32, any_file: Option<&Reach>) -> Option<(Novelty, Reach)> {
+        self.doctests.reach(file, line, any_file)
     }
 
     /// The sites that are edited code themselves, and do not merely depend on an edit.

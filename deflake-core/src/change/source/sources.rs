@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use super::Span;
 use super::syntax::{Item, Kind, Outline, SyntaxError, normalise};
 use super::words::{Usage, WordIndex};
+use crate::git::is_rust;
 use crate::git::{Content, FileDiff};
 
 /// An unchanged file that is larger, and not named `.rs`, is taken for data.
@@ -46,10 +47,6 @@ pub struct File {
     pub head: Version,
     /// `None` if the file is unchanged.
     pub base: Option<Version>,
-}
-
-pub fn is_rust(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension == "rs")
 }
 
 impl File {

@@ -9,9 +9,9 @@ use proptest::test_runner::{Config, RngSeed};
 use super::packages::{Crate, Packages};
 use super::syntax::{TokenKind, lex};
 use super::{CodeChanges, Comparison, Site, Span};
-use crate::change::Change;
+use crate::change::{Change, ChangeId, Reach};
 use crate::git::{Content, Diff, FileDiff, real_path};
-use crate::model::{Level, Novelty};
+use crate::model::{Level, Novelty, SourceLine, Touch};
 
 struct Analysed {
     dir: tempfile::TempDir,
@@ -102,13 +102,34 @@ fn a_site_explains_itself() {
     assert_eq!(code.edited_lines().count(), 0);
 }
 
+/// How the change reaches the doctests whose fences are at `lines` of `lib.rs`.
+fn doctests<const N: usize>(marked: &str, lines: [u32; N]) -> [Option<Novelty>; N] {
+    let Analysed { code, dir, .. } = analyse_marked(marked);
+    let at = SourceLine { path: "lib.rs".to_owned(), line: 1 };
+    let any_file = Reach { change: ChangeId(0), touch: Touch { at, chain: Vec::new() } };
+    lines.map(|line| code.doctest(&dir.path().join("lib.rs"), line, Some(&any_file)).map(|(novelty, _)| novelty))
+}
+
 #[test]
 fn a_doctest_is_judged_by_its_text() {
     let example = |code: &str| format!("/// ```\n/// {code}\n/// ```\n");
-    let docs = [example("f(«1|2»)"), example("lib::LIMIT"), example("f(3)")].concat();
-    let Analysed { code, dir, .. } = analyse_marked(&format!("{docs}pub const LIMIT: u8 = «1|2»;"));
-    let novelty = |line| code.doctest(&dir.path().join("lib.rs"), line).map(|(novelty, _)| novelty);
-    assert_eq!([1, 4, 7].map(novelty), [Some(Novelty::Edited), Some(Novelty::Unchanged), None]);
+    let docs = ["f(«1|2»)", "lib::LIMIT", "f(3)", "include!(\"setup.rs\");"].map(example).concat();
+    assert_eq!(
+        doctests(&format!("{docs}pub const LIMIT: u8 = «1|2»;"), [1, 4, 7, 10]),
+        [Some(Novelty::Edited), Some(Novelty::Unchanged), None, Some(Novelty::Unchanged)]
+    );
+}
+
+#[test]
+fn an_edit_to_a_doctest_that_is_not_in_plain_sight_reaches_it() {
+    for marked in [
+        "#[cfg_attr(unix, doc = \"```\")]\n/// f(«1|2»)\n/// ```\nfn f() {}",
+        "#[cfg_attr(unix, doc = \"```\")]\n/// f(«1|2»)\n#[cfg_attr(unix, doc = \"```\")]\nfn f() {}",
+        "/// ```\n#[cfg_attr(unix, doc = \"f(«1|2»)\")]\n/// ```\nfn f() {}",
+        "//! ```\n#![doc = include_str!(\"basic.rs\")]\n//! ```\n-- basic.rs\nfn main() { «1|2»; }",
+    ] {
+        assert!(doctests(marked, [1])[0].is_some(), "{marked}");
+    }
 }
 
 #[test]

@@ -93,11 +93,12 @@ impl Situation<'_> {
         let suspect = if let Task::Settle(suspect) = &known.task { Some(suspect) } else { None };
         let last_good = suspect.and_then(|suspect| suspect.last_good.as_ref()).map_or("", |good| &good.commit);
         let episode = self.releases(test).filter(|release| release.job.until < known.job.until).count().to_string();
-        let (name, episode, is_automatic) = match kind {
-            Kind::Flaky => ("flaky", episode.as_str(), settings.auto_flaky),
-            Kind::Broken { .. } => ("broken", last_good, settings.auto_broken),
-            Kind::Environment => ("environment", last_good, false),
-            Kind::Released => ("released", episode.as_str(), false),
+        let name = kind.as_str();
+        let (episode, is_automatic) = match kind {
+            Kind::Flaky => (episode.as_str(), settings.auto_flaky),
+            Kind::Broken { .. } => (last_good, settings.auto_broken),
+            Kind::Environment => (last_good, false),
+            Kind::Released => (episode.as_str(), false),
         };
         let wants_quarantine = is_automatic && self.guardian.quarantine.holding(test).is_none();
         let spared = self.reason_to_spare(known, test).filter(|_| wants_quarantine);

@@ -157,10 +157,10 @@ impl<'a> Situation<'a> {
 
     fn plan_release(&self, entry: &Entry, tip: &Revision) -> store::Result<()> {
         let named: Vec<_> = self.overview.tests.iter().filter(|test| test.id.is_named(&entry.id)).collect();
-        let (test, rate) = match (&named[..], entry.id.split_once('$')) {
+        let (test, rate) = match (&named[..], TestId::parse(&entry.id)) {
             ([history], _) => (history.id.clone(), history.flake_rate.value),
             // A test that is skipped drops out of history.
-            ([], Some((binary, key))) => (TestId::new(binary, key), 0.0),
+            ([], Some(test)) => (test, 0.0),
             _ => return Ok(()),
         };
         let is_in_hand = |it: &Known| it.job.state != JobState::Done || self.stands(it);

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::health::bisect::{Notes, Tally};
-use crate::model::{Failure, FailureKind, Revision, TestId, redact, text};
+use crate::machine::redact;
+use crate::model::{Failure, FailureKind, Revision, TestId, text};
 use crate::store::{Job, Lease};
 
 const LONGEST_TEXT: usize = 8192;
@@ -80,6 +81,17 @@ pub enum Kind {
     Environment,
     /// A quarantined test has passed often enough.
     Released,
+}
+
+impl Kind {
+    pub fn as_str(&self) -> &'static str {
+        match self {
+            Self::Flaky => "flaky",
+            Self::Broken { .. } => "broken",
+            Self::Environment => "environment",
+            Self::Released => "released",
+        }
+    }
 }
 
 /// All that another host needs to go on with a job.

@@ -65,7 +65,7 @@ impl Worker<'_> {
         }
         let mut sharing: HashMap<String, usize> = HashMap::new();
         failed.iter().for_each(|(_, failure)| *sharing.entry(failure.signature()).or_default() += 1);
-        for (result, failure) in failed.iter().filter(|(result, _)| !result.our_fault) {
+        for (result, failure) in &failed {
             let was_outage = sharing[&failure.signature()] >= self.guardian.settings.outage_threshold;
             let grounds =
                 Grounds::FailedInSuite { host: self.guardian.host.to_owned(), failure: storable(failure), was_outage };

@@ -164,7 +164,7 @@ impl TryFrom<Test> for TestResult {
             reason: test.reason,
             notes: test.notes,
             cause: test.cause,
-            polluter: test.polluter.and_then(|id| id.split_once('$').map(|(binary, key)| TestId::new(binary, key))),
+            polluter: test.polluter.as_deref().and_then(TestId::parse),
             reproduce: test.reproduce,
             exemption: test.exemption,
             our_fault: test.caused_by_deflake,

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use crate::model::{Attempt, Failure, FailureKind, Outcome, Strategy, TestId, TestResult, redact, text};
+use crate::machine::redact;
+use crate::model::{Attempt, Failure, FailureKind, Outcome, Strategy, TestId, TestResult, text};
 
 /// Bytes kept from each end of a text.
 const KEPT: usize = 32 * 1024;
@@ -135,7 +136,9 @@ impl Case {
         let first = Attempt { strategy: Strategy::First, ..attempts.remove(0) };
         // By default Jest repeats the name as the class.
         let class = self.file.clone().filter(|_| self.class == self.name).unwrap_or(self.class);
-        let mut test = TestResult::new(TestId::new(class, &self.name), self.name, first);
+        // A name may hold the values of parameters.
+        let name = redact(&self.name);
+        let mut test = TestResult::new(TestId::new(class, &*name), name, first);
         test.attempts.append(&mut attempts);
         test.source = self.file;
         test

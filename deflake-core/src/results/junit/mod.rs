@@ -13,7 +13,7 @@ use std::path::PathBuf;
 use parser::Parser;
 
 use super::Error;
-use crate::model::{Attempt, Evidence, Exemption, TestId, TestResult, Verdict, text};
+use crate::model::{TestId, TestResult, text};
 
 /// The deepest nesting of elements that is read.
 pub const MAX_DEPTH: usize = 256;
@@ -94,18 +94,4 @@ impl Iterator for Reader<'_> {
     fn next(&mut self) -> Option<Self::Item> {
         self.read().inspect_err(|_| self.paths = &[]).transpose()
     }
-}
-
-/// Gives `test` the verdict that its file alone supports: its runner's own retry passed, or nothing is known.
-pub fn judge(mut test: TestResult, allow: &[Verdict]) -> TestResult {
-    if test.first().failed() && test.attempts.iter().any(Attempt::passed) {
-        (test.verdict, test.evidence) = (Some(Verdict::Flaky), Some(Evidence::Rerun));
-        test.reason = "passed when its own runner retried it".to_owned();
-    } else if test.first().failed() {
-        test.verdict = Some(Verdict::Unresolved);
-        test.reason = "failed, and results alone do not say why; `deflake run` can find out".to_owned();
-        test.exemption = allow.contains(&Verdict::Unresolved).then_some(Exemption::Allowed);
-        test.blocking = test.exemption.is_none();
-    }
-    test
 }

@@ -83,10 +83,10 @@ impl<'a> Checkout<'a> {
             {
                 Built::Absent
             }
-            Err(Error::Cargo(cargo::Error::Build { diagnostics })) => Built::Broken(diagnostics),
+            Err(Error::Cargo(cargo::Error::Build { diagnostics })) => Built::Broken(complaint(&diagnostics)),
             Err(Error::Cargo(
                 error @ (cargo::Error::NoProject(_) | cargo::Error::Metadata(_) | cargo::Error::Config(_)),
-            )) => Built::Broken(error.to_string()),
+            )) => Built::Broken(complaint(&error.to_string())),
             Err(other) => return Err(other),
         };
         self.built.insert(key, built.clone());
@@ -114,4 +114,10 @@ impl<'a> Checkout<'a> {
         let compiled = compile(&workspace, &Adjustments::default(), &|_| ())?;
         Ok(self.project.suite(&Arc::new(workspace), &compiled, Adjustments::default()))
     }
+}
+
+/// The first error in what cargo printed.
+fn complaint(diagnostics: &str) -> String {
+    let mut lines = diagnostics.lines().filter(|line| !line.trim().is_empty());
+    lines.clone().find(|line| line.starts_with("error")).or_else(|| lines.next()).unwrap_or_default().to_owned()
 }

@@ -5,7 +5,8 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use super::plan::Plan;
-use crate::model::{Event, Run, Strategy, TestId, redact, text};
+use crate::machine::redact;
+use crate::model::{Event, Run, Strategy, TestId, text};
 use crate::run::engine::Watch;
 use crate::run::{Case, Conditions, Group, Kind, Ran, pool};
 use crate::session::Error;

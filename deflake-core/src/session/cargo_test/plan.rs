@@ -95,7 +95,11 @@ impl<'a> Plan<'a> {
             || Some((Novelty::Unchanged, changes.doctests.get(&library).or(changes.units.get(&library))?.clone()));
         changes
             .code
-            .doctest(&git::real_path(&self.prepared.project.workspace.root().join(file)), line)
+            .doctest(
+                &git::real_path(&self.prepared.project.workspace.root().join(file)),
+                line,
+                changes.paths.first().map(|change| &change.reach),
+            )
             .or_else(through_build)
     }
 

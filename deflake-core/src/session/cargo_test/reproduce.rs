@@ -3,6 +3,7 @@
 use super::Project;
 use super::polluter::Neighbours;
 use crate::cargo;
+use crate::machine::redact;
 use crate::model::{TestId, text};
 use crate::run::{Case, Kind, nextest};
 
@@ -74,6 +75,6 @@ impl Project<'_> {
         };
         words.extend(options.build_words().into_iter().filter_map(respell).chain(filter.map(str::to_owned)));
         words.extend((!test_args.is_empty()).then(|| "--".to_owned()).into_iter().chain(test_args));
-        text::shell_line(words)
+        text::shell_line(words.iter().map(|word| redact(word)))
     }
 }

@@ -58,8 +58,8 @@ impl<'a> Trials<'a> {
 
     /// The one test at a commit that `name` stands for: its full id, its name, or the end of its name.
     pub fn find(&self, name: &str, at: &Revision) -> Result<TestId, RunError> {
-        if let Some((binary, key)) = name.split_once('$') {
-            return Ok(TestId::new(binary, key));
+        if let Some(test) = TestId::parse(name) {
+            return Ok(test);
         }
         let mut cases = Vec::new();
         if let Some(suite) = self.whole_suite(at)? {
@@ -94,9 +94,7 @@ impl<'a> Trials<'a> {
         match self.build(at, None, 0)? {
             Built::Suite(suite) => Ok(Some(suite)),
             Built::Absent => Ok(None),
-            Built::Broken(why) => {
-                Err(Unfound::DoesNotBuild { commit: at.short().to_owned(), why: complaint(&why).to_owned() }.into())
-            }
+            Built::Broken(why) => Err(Unfound::DoesNotBuild { commit: at.short().to_owned(), why }.into()),
         }
     }
 
@@ -133,7 +131,7 @@ impl Runner for Trials<'_> {
         let suite = match self.build(at, Some(&test.binary), slot)? {
             Built::Suite(suite) => suite,
             Built::Absent => return Ok(Trial::Absent),
-            Built::Broken(why) => return Ok(Trial::DoesNotBuild(complaint(&why).to_owned())),
+            Built::Broken(why) => return Ok(Trial::DoesNotBuild(why)),
         };
         let conditions = self.conditions(Strategy::Fresh, Some(test));
         let attempts: Option<Vec<_>> =
@@ -167,10 +165,4 @@ impl Lab for Trials<'_> {
     fn graph(&self, good: &Revision, bad: &Revision) -> Result<Graph, RunError> {
         Ok(Graph::read(self.repo()?, good, bad)?)
     }
-}
-
-/// The first error in what cargo printed.
-fn complaint(diagnostics: &str) -> &str {
-    let mut lines = diagnostics.lines().filter(|line| !line.trim().is_empty());
-    lines.clone().find(|line| line.starts_with("error")).or_else(|| lines.next()).unwrap_or_default()
 }

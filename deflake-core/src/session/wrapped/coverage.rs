@@ -57,13 +57,8 @@ fn edited_lines(old: &str, new: &str) -> Option<Vec<u32>> {
 
 pub fn summaries(diff: &Diff) -> Vec<ChangeSummary> {
     let summary = |file: &FileDiff| {
-        let what = match (&file.old, &file.new) {
-            (Content::Absent, _) => "added",
-            (_, Content::Absent) => "deleted",
-            _ => "changed",
-        };
         let at = SourceLine { path: slashed(&file.path), line: 1 };
-        ChangeSummary { description: format!("`{}` {what}", at.path), at, level: Level::File }
+        ChangeSummary { description: file.description(), at, level: Level::File }
     };
     diff.files.iter().map(summary).collect()
 }

@@ -10,8 +10,9 @@ use super::Wrapped;
 use super::coverage::{Changes, Traces};
 use super::place::{Execution, Place};
 use crate::classify::{Company, Dossier, Step};
+use crate::machine::redact;
 use crate::model::{
-    Attempt, Coverage, Event, Failure, FailureKind, Outcome, Revision, Run, Strategy, TestId, TestResult, redact, text,
+    Attempt, Coverage, Event, Failure, FailureKind, Outcome, Revision, Run, Strategy, TestId, TestResult, text,
 };
 use crate::run::process::{Exit, Options};
 use crate::session::{Rerun, Session, SideTree};
@@ -265,7 +266,7 @@ impl Rerun for Reruns<'_> {
     fn describe(&self, test: &mut TestResult, dossier: &mut Dossier) {
         let command = self.command_for(test);
         dossier.watchable |= !self.wrapped.lcov.is_empty() && self.gap.is_none() && command.is_some();
-        dossier.needs_second_look = self.change_ran;
+        dossier.needs_second_look = !self.changes.is_empty();
         dossier.closed.insert(Step::Together);
         let is_routine = dossier.known_flaky && self.suite_time > QUICK;
         if self.change_ran && self.session.settings.reruns > 0 && !is_routine {

@@ -231,6 +231,9 @@ impl<'a> Analysis<'a> {
             let area = trial.area(decl, Visibility::Public);
             let target = trial.target(decl, owner, area, Effect::Meaning);
             trial.follow(Target { form: Form::Type { is_nominal: true }, ..target }, cause);
+            if decl.marks.rewritten {
+                trial.follow_generated_names(decl, cause);
+            }
         }
         trial.follow_names();
         self.memo = trial.memo;

@@ -72,6 +72,11 @@ mod tests {
             ("#[derive(Builder)] struct A(«u8|u16»); fn f() { ABuilder::new(); } fn g() { Other::new(); }", "# · f"),
             ("#[derive(Parser)] struct A { «/** Old. */|/** New. */» x: u8 } fn f() { A; }", "# · f"),
             ("#[derive(Debug)] struct A { «/** Old. */|/** New. */» x: u8 } fn f() { A; }", ""),
+            ("/** «Old|New». */ #[utoipa::path(get)] fn a() {} fn f() { a(); }", "/** New. */ · f"),
+            (
+                "#[derive(Builder)] struct A; impl A { «fn len(&self) {}|» } fn f() { ABuilder::new().build().len(); }",
+                "f",
+            ),
             ("#[memoise] fn a() { «1|2» } fn f() { a(); }", "# · f"),
         ]);
     }

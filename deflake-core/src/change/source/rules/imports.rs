@@ -23,6 +23,10 @@ impl<'a> Analysis<'a> {
         }
         let mut exports = Vec::new();
         if self.find_exports(decl, import, &mut exports, &mut HashSet::new()).is_none() {
+            let is_new = decl.side == Side::Head && self.counterparts(decl).is_empty();
+            if decl.visibility != Visibility::Private && !is_new {
+                return self.widen(decl, cause, "others reach what it exported by a path, and that cannot be listed");
+            }
             for each in self.importers(decl, area).into_iter().filter(|each| !each.is_container() && !is_module(*each))
             {
                 // Another import can depend on the glob only if its path starts with a name that the glob brings.
@@ -248,6 +252,8 @@ mod tests {
             ("mod a { pub fn x() {} } mod b { pub fn x() {} } use «a|b»::*; fn f() { x(); } fn g() {}", "f"),
             ("enum E { A = «1|2», B } use E::*; fn f() { B; } fn g() {}", "E · f"),
             ("mod m { «|use other::*;» fn f() {} } fn g() {}", "f"),
+            ("pub mod m { pub use std::«f32|f64»::consts::*; } fn f() { m::PI; }", "widened"),
+            ("mod core; use core::*; fn f() { N; }\n-- core.rs\npub const N: u8 = «1|2»;", "f"),
         ]);
     }
 

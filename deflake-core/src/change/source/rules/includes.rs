@@ -4,9 +4,10 @@ use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::{Analysis, Cause, Crates, Decl, FileId, Level, Outline, Sources, is_rust};
+use super::{Analysis, Cause, Crates, Decl, FileId, Level, Outline, Sources};
 use crate::change::source::syntax::{Kind, TokenKind};
 use crate::change::source::words::Usage;
+use crate::git::is_rust;
 use crate::git::real_path;
 
 /// Which files a call includes.
@@ -163,6 +164,9 @@ impl<'a> Analysis<'a> {
                 self.affect(includer, include.at, cause);
             }
         }
+        if let Some(cause) = cause.filter(|_| !includes.is_named(self.sources, file)) {
+            self.follow_spelled_name(file, cause);
+        }
         let module = self.sources[file].module();
         let may_be_module =
             self.declared(module).iter().any(|decl| decl.kind == Kind::FileModule) || ["lib", "main"].contains(&module);
@@ -170,6 +174,21 @@ impl<'a> Analysis<'a> {
             && !has_items
             && !(may_be_module && is_rust(&self.sources[file].path));
         inclusion
+    }
+
+    /// A computed path only may be this file's: so may the argument of a macro whose definition we cannot see.
+    fn follow_spelled_name(&mut self, file: FileId, cause: Cause) {
+        let name = self.sources[file].path.file_name().unwrap_or_default().to_string_lossy();
+        for &speller in self.sources.words.files(self.sources[file].stem().unwrap_or_default(), Usage::Any) {
+            let Some(outline) = self.head(speller).filter(|_| self.crates.is_compiled(speller)) else { continue };
+            let tokens = &outline.tokens;
+            for at in tokens.all().filter(|&at| tokens.list[at].verbatim && tokens.text(at).contains(&*name)) {
+                if let Some(decl) = outline.owner(at).map(|index| Decl::head(speller, outline, index)) {
+                    let cause = self.findings.step(cause, format!("named by {}", decl.label()));
+                    self.affect(decl, at, cause);
+                }
+            }
+        }
     }
 
     /// A changed name appears in a file that does not parse as a module.
@@ -207,6 +226,10 @@ mod tests {
             ("#![doc = include_str!(\"t.md\")] fn f() {}\n-- t.md\n«a|b»", ""),
             ("const N: u8 = «1|2»; fn f() { include!(\"e.rs\") }\n-- e.rs\nN + 1", "f"),
             ("include!(\"a.rs\"); fn f() { N; } fn g() {}\n-- a.rs\nconst N: u8 = «1|2»;", "f"),
+            (
+                "macro_rules! m { ($p:expr) => { include_str!($p) } } fn f() { gpu::shader!(\"s.wgsl\"); }\n-- s.wgsl\n«a|b»",
+                "f",
+            ),
             ("fn f() {}\n-- t.sql\n«a|b»", "widened"),
         ]);
     }

@@ -4,9 +4,10 @@ use std::collections::BTreeSet;
 
 use super::areas::Area;
 use super::dependents::{Effect, Form, Target};
-use super::{Analysis, Cause, Decl, FileId, Pairing, is_rust};
+use super::{Analysis, Cause, Decl, FileId, Pairing};
 use crate::change::source::syntax::{Kind, TokenKind};
 use crate::change::source::words::Usage;
+use crate::git::is_rust;
 
 /// A word that reads a place in the source, in a file that also holds one of the words after it.
 const READERS: &[(&str, &[&str])] = &[

@@ -32,9 +32,10 @@ use super::CodeChanges;
 use super::findings::{Cause, Findings};
 use super::packages::Crates;
 use super::pairing::Pairing;
-use super::sources::{Decl, FileId, Side, Sources, is_rust};
+use super::sources::{Decl, FileId, Side, Sources};
 use super::syntax::{Item, Outline};
 use crate::change::Change;
+use crate::git::is_rust;
 use crate::model::Level;
 
 /// How many mentions may be examined for each byte of source, and at least, before the whole change widens instead.
@@ -196,7 +197,7 @@ impl<'a> Analysis<'a> {
         let mut code = self.findings.conclude(root, self.sources, changes);
         code.altered.iter().for_each(|(file, reach)| code.doctests.note_altered(file, reach));
         for &file in changed {
-            let includers = self.includes.of(self.sources, file).map(|each| &*self.sources[each.file].path);
+            let includers = self.includes.of(self.sources, file).map(|each| &self.sources[each.file]);
             let includers: Vec<_> = includers.collect();
             if self.crates.is_compiled(file) || !includers.is_empty() {
                 code.doctests.note_edits(root, &self.sources[file], &includers, changes);

@@ -151,8 +151,7 @@ fn shape(tokens: &Tokens, at: usize) -> String {
         "true" | "false" => "bool".to_owned(),
         // The placeholders of a format string name variables, and can decide their types.
         _ if is_value && text.starts_with('"') && !(token.quoted && text.contains("{{")) => {
-            let placeholders = text.split('{').skip(1).filter_map(|rest| Some(rest.split_once('}')?.0));
-            placeholders.filter(|_| token.quoted).fold("string".to_owned(), |shape, each| shape + "{" + each)
+            tokens.placeholders(at).filter(|_| token.quoted).fold("string".to_owned(), |shape, each| shape + "{" + each)
         }
         _ if is_value && text.starts_with(['\'']) => "char".to_owned(),
         _ if is_value && text.starts_with("b'") => "byte".to_owned(),

@@ -6,10 +6,11 @@ use std::rc::Rc;
 use super::dependents::{Effect, Target};
 use super::generated::fold;
 use super::macros::is_known_macro;
-use super::{Analysis, Cause, Decl, FileId, is_rust};
+use super::{Analysis, Cause, Decl, FileId};
 use crate::change::source::known;
 use crate::change::source::syntax::{Kind, TokenKind, is_capitalised};
 use crate::change::source::words::{self, Usage};
+use crate::git::is_rust;
 
 /// Where such code comes from.
 pub struct Sources<'a> {

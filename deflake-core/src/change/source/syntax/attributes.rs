@@ -30,6 +30,10 @@ impl Marks {
             for meta in unwrap(&attribute.meta).iter().filter(|meta| !is_inert_meta(meta)) {
                 let name = last_name(meta.path());
                 match name.as_str() {
+                    name if known::ORDINARY_MACROS.has(name) => {}
+                    name if known::LINKAGE_ATTRIBUTES.has(name) => marks.linkage = true,
+                    // Such as `utoipa::path`: a macro that only shares a name with a built-in attribute.
+                    _ if meta.path().segments.len() > 1 => marks.rewritten = true,
                     "cfg" => marks.conditions += &attribute.meta.to_token_stream().to_string().replace(' ', ""),
                     "inline" | "naked" => marks.inlined = true,
                     "macro_export" | "macro_use" => marks.shares_macros = true,
@@ -39,7 +43,6 @@ impl Marks {
                         marks.rewritten |= !arguments(meta).is_some_and(|derives| derives.iter().all(is_ordinary));
                     }
                     "doc" => {}
-                    name if known::LINKAGE_ATTRIBUTES.has(name) => marks.linkage = true,
                     name => marks.rewritten |= !known::ORDINARY_ATTRIBUTES.has(name),
                 }
                 marks.test |= name.ends_with("test") || name == "quickcheck";

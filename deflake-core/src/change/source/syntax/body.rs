@@ -14,6 +14,7 @@ use super::attributes::name;
 use super::typed::{Typing, is_complete};
 use super::{Outline, is_capitalised};
 use crate::change::source::known;
+use crate::change::source::words;
 
 /// What other files decide about the names in a body.
 pub trait Surroundings {
@@ -170,7 +171,7 @@ impl Builder<'_> {
 
             fn visit_macro(&mut self, invocation: &syn::Macro) {
                 let text = invocation.tokens.to_string();
-                self.0.extend(text.split(|c: char| !c.is_alphanumeric() && c != '_').map(str::to_owned));
+                self.0.extend(words::split(&text).map(|(word, _)| word.to_owned()));
             }
         }
         let mut bindings = Bindings(Vec::new());

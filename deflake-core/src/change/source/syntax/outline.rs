@@ -103,7 +103,8 @@ impl Outline {
             let holders = std::iter::successors(self.items[index].parent, |&parent| self.items[parent].parent);
             let depth = holders.filter(|&holder| self.items[holder].kind == Kind::InlineModule).count();
             let stays_inside = path.len() <= depth && path.iter().all(|segment| segment == "super");
-            !stays_inside && !path.first().is_some_and(|root| known::STANDARD_CRATES.has(root))
+            !stays_inside
+                && !path.first().is_some_and(|root| known::STANDARD_CRATES.has(root) && self.named(root).is_empty())
         };
         let in_macro = |at: usize| self.tokens.list[at].verbatim && self.tokens.text(at) == "*";
         self.named("*").iter().any(leaves_file)

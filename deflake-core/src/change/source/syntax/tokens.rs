@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use proc_macro2::{Delimiter, Span as SynSpan, TokenStream, TokenTree};
 
+use crate::change::source::words;
 use crate::change::source::{Position, Span};
 
 /// How deeply syntax may nest: a bracket counts [`BRACKET_DEPTH`], and each token of an unbroken chain counts one.
@@ -236,12 +237,16 @@ impl Tokens {
         let is_text = token.kind == TokenKind::Doc || (token.kind == TokenKind::Literal && text.ends_with(['"', '#']));
         let pieces: Vec<&str> = match is_text && token.quoted && !token.inert {
             true if self.before(at, 1) == "=" && !matches!(self.before(at, 2), "feature" | "path") => vec![text],
-            true => text.split('{').skip(1).filter_map(|rest| Some(rest.split_once('}')?.0)).collect(),
+            true => self.placeholders(at).collect(),
             false => Vec::new(),
         };
-        let words = pieces.into_iter().flat_map(|piece| piece.split(|c: char| !c.is_alphanumeric() && c != '_'));
-        let words = words.map(|word| word.trim_start_matches(|c: char| c.is_ascii_digit()));
-        words.filter(|word| !word.is_empty()).map(canonical).chain(self.word(at).filter(|_| !token.inert))
+        let words = pieces.into_iter().flat_map(words::split).map(|(word, _)| word);
+        words.chain(self.word(at).filter(|_| !token.inert))
+    }
+
+    /// What stands between braces in the token, if it is a format string.
+    pub fn placeholders(&self, at: usize) -> impl Iterator<Item = &str> {
+        self.text(at).split('{').skip(1).filter_map(|rest| Some(rest.split_once('}')?.0))
     }
 
     /// The place after the bracket that closes the one at `open`.

@@ -12,6 +12,7 @@ use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, WatchDescriptor};
 
 use crate::cargo::Build;
 use crate::change::ChangeSet;
+use crate::git::is_rust;
 use crate::run::engine::findings::Findings;
 use crate::run::engine::mentions::Mentions;
 
@@ -76,7 +77,7 @@ impl Opens {
                 unit.artifact.package_id == *package && !unit.is(cargo_metadata::TargetKind::CustomBuild)
             });
             let files: std::collections::BTreeSet<_> = units.flat_map(|unit| unit.sources.iter().flatten()).collect();
-            let mut files = files.into_iter().filter(|file| file.extension().is_some_and(|end| end == "rs"));
+            let mut files = files.into_iter().filter(|file| is_rust(file));
             files.any(|file| self.edited.get(file).copied().unwrap_or_else(|| may_read_sources(file, &self.mentions)))
         };
         !answer.get_or_init(package_may_read) && !self.state().surprised

@@ -8,6 +8,7 @@ use cargo_metadata::TargetKind;
 use crate::cargo::{Build, Unit};
 use crate::change::ChangeSet;
 use crate::change::source::{Position, Site, SiteId, Span};
+use crate::git::is_rust;
 use crate::git::real_path;
 use crate::run::engine::mentions::{self, Mentions};
 
@@ -69,7 +70,7 @@ impl Marks {
         let units = build.units.iter().filter(|unit| runs_in_tests(unit) && !changes.paths.is_empty());
         let files: BTreeSet<_> = units.flat_map(|unit| unit.sources.iter().flatten()).collect();
         let mentions = Mentions::of(changes);
-        let code = files.iter().filter(|file| file.extension().is_some_and(|end| end == "rs"));
+        let code = files.iter().filter(|file| is_rust(file));
         all.extend(code.flat_map(|file| readers_in(file, &mentions)));
 
         let mut by_file: HashMap<_, _> = files.iter().map(|file| (real_path(file), Vec::new())).collect();

@@ -30,9 +30,7 @@ impl Reruns<'_> {
         let checkout = checkouts.entry(strategy).or_insert_with(|| open().map_err(|error| error.to_string()));
         let built =
             checkout.as_mut().map_err(|why| why.clone()).and_then(|checkout| match checkout.build(Some(binary)) {
-                Ok(Built::Broken(why)) => {
-                    Err(why.lines().find(|line| line.starts_with("error")).unwrap_or(&why).to_owned())
-                }
+                Ok(Built::Broken(why)) => Err(why),
                 other => Ok((other.map_err(|error| error.to_string())?, checkout.target_dir.clone())),
             });
         built.inspect_err(|why| project.session.notice(format!("Tests cannot be run in {place}: {why}"))).ok()

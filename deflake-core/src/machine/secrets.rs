@@ -8,11 +8,12 @@ const SIGNS: &[&str] = &["TOKEN", "SECRET", "PASSWORD", "PASSWD", "CREDENTIAL", 
 /// Shorter values, such as `true` or `postgres`, would mask ordinary words.
 const SHORTEST: usize = 9;
 
+static SECRETS: LazyLock<Vec<String>> = LazyLock::new(|| {
+    secrets(std::env::vars_os().map(|(name, value)| (name.display().to_string(), value.display().to_string())))
+});
+
 /// `text` with every secret of this process's environment masked.
 pub fn redact(text: &str) -> Cow<'_, str> {
-    static SECRETS: LazyLock<Vec<String>> = LazyLock::new(|| {
-        secrets(std::env::vars_os().map(|(name, value)| (name.display().to_string(), value.display().to_string())))
-    });
     mask(text, &SECRETS)
 }
 
@@ -22,6 +23,16 @@ pub fn redact_bytes(bytes: &[u8]) -> Cow<'_, [u8]> {
         Cow::Owned(masked) => masked.into_bytes().into(),
         Cow::Borrowed(_) => bytes.into(),
     }
+}
+
+/// How many bytes at the end of a stream to hold back, as the rest of a secret may follow.
+pub fn unfinished_secret(bytes: &[u8]) -> usize {
+    unfinished(bytes, &SECRETS)
+}
+
+fn unfinished(bytes: &[u8], secrets: &[String]) -> usize {
+    let starts = secrets.iter().flat_map(|secret| (1..=secret.len()).map(|length| &secret.as_bytes()[..length]));
+    starts.filter(|start| bytes.ends_with(start)).map(<[u8]>::len).max().unwrap_or(0)
 }
 
 fn mask<'a>(text: &'a str, secrets: &[String]) -> Cow<'a, str> {
@@ -41,8 +52,9 @@ fn secrets(variables: impl Iterator<Item = (String, String)>) -> Vec<String> {
             );
         }
         let holds_password = value.contains("password=");
-        if value.len() >= SHORTEST && (holds_password || SIGNS.iter().any(|sign| name.to_uppercase().contains(sign))) {
-            secrets.push(value);
+        if holds_password || SIGNS.iter().any(|sign| name.to_uppercase().contains(sign)) {
+            // Line by line, since text is cut at lines and a value is often trimmed.
+            secrets.extend(value.lines().map(str::trim).filter(|line| line.len() >= SHORTEST).map(str::to_owned));
         }
     }
     secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
@@ -66,5 +78,13 @@ mod tests {
             mask("ghp_0123456789 postgres://app:pw@localhost/app true /home/somebody", &secrets),
             "<redacted> postgres://app<redacted>localhost/app true /home/somebody"
         );
+    }
+
+    #[test]
+    fn a_secret_is_masked_in_parts_too() {
+        let secrets =
+            secrets([("DEPLOY_KEY".to_owned(), "first-line-of-it\r\nsecond-line-of-it\n".to_owned())].into_iter());
+        assert_eq!(mask("key: first-line-of-it", &secrets), "key: <redacted>");
+        assert_eq!((unfinished(b"key: second-l", &secrets), unfinished(b"key: ", &secrets)), (8, 0));
     }
 }
