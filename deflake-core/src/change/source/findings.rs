@@ -110,8 +110,8 @@ impl<'a> Findings<'a> {
         }
     }
 
-    pub fn has_widened(&self) -> bool {
-        !self.widened.is_empty()
+    pub fn first_widened(&self) -> Option<FileId> {
+        self.widened.first().map(|(file, _)| *file)
     }
 
     fn chain(&self, cause: Cause) -> Vec<String> {

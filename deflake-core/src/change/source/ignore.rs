@@ -79,7 +79,7 @@ pub fn remove(source: &str, test_name: &str, prefix: &str) -> Result<String, Err
 }
 
 fn parse(source: &str) -> Result<Outline, SyntaxError> {
-    with_deep_stack(|| Outline::parse(&normalise(source.as_bytes())?))
+    with_deep_stack(|| Outline::parse(&normalise(source.as_bytes())?, &Default::default()))
 }
 
 fn segments(test_name: &str) -> Vec<&str> {

@@ -85,6 +85,7 @@ impl Comparison {
                 crates.add(guess, files.iter().map(|path| self.sources.load(path)));
             }
         }
+        self.sources.find_wrappers();
         Analysis::new(&self.sources, &crates).run(&self.changed);
     }
 
@@ -119,6 +120,7 @@ impl Comparison {
         }
         let (root, changed, sources, crates) = (&self.root, &self.changed, &mut self.sources, &crates);
         let code = with_deep_stack(move || {
+            sources.find_wrappers();
             let mut analysis = Analysis::new(sources, crates);
             analysis.run(changed);
             analysis.conclude(root, changed, changes)

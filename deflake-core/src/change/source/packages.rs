@@ -112,6 +112,11 @@ impl<'a> Crates<'a> {
         self.readers(file).iter().any(|reader| self.readers(other).binary_search(reader).is_ok())
     }
 
+    /// Whether every crate that reads `file` reads `other` too.
+    pub fn goes_with(&self, file: FileId, other: FileId) -> bool {
+        self.readers(file).iter().all(|reader| self.readers(other).binary_search(reader).is_ok())
+    }
+
     /// Whether `viewer` can name the public items of `file`.
     pub fn can_see(&self, viewer: FileId, file: FileId) -> bool {
         let crates = |file| self.readers(file).iter().map(|&reader| &self.crates[reader]);

@@ -5,8 +5,10 @@ use std::collections::HashMap;
 use std::hash::{Hash, Hasher};
 use std::ops::{Deref, Range};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::Span;
+use super::syntax::wrappers::{self, Wrappers};
 use super::syntax::{Item, Kind, Outline, SyntaxError, normalise};
 use super::words::{Usage, WordIndex};
 use crate::git::is_rust;
@@ -22,13 +24,14 @@ pub struct FileId(u32);
 pub struct Version {
     pub exists: bool,
     text: Result<String, SyntaxError>,
+    wrappers: Arc<Wrappers>,
     outline: OnceCell<Result<Outline, SyntaxError>>,
 }
 
 impl Version {
     fn new(content: &Content) -> Self {
         let text = content.bytes().ok_or(SyntaxError::TooLarge).and_then(normalise);
-        Self { exists: *content != Content::Absent, text, outline: OnceCell::new() }
+        Self { exists: *content != Content::Absent, text, wrappers: Arc::default(), outline: OnceCell::new() }
     }
 
     /// Empty if it is not text.
@@ -37,7 +40,7 @@ impl Version {
     }
 
     pub fn outline(&self) -> Result<&Outline, &SyntaxError> {
-        self.outline.get_or_init(|| Outline::parse(self.text.as_ref().map_err(Clone::clone)?)).as_ref()
+        self.outline.get_or_init(|| Outline::parse(self.text.as_ref().map_err(Clone::clone)?, &self.wrappers)).as_ref()
     }
 }
 
@@ -102,6 +105,25 @@ impl Sources {
         self.by_path.insert(file.path.clone(), id);
         self.files.push(file);
         id
+    }
+
+    /// Call when all files are loaded, under a deep stack. Only a macro that is the same on both sides counts.
+    pub fn find_wrappers(&mut self) {
+        let definers = self.words.files("macro_rules", Usage::Any).iter().copied();
+        let defined_in = |file: FileId| {
+            let words = &self.words;
+            let is_sole = move |name: &String| {
+                words.files(name, Usage::MacroName) == [file] && words.files(name, Usage::Renamed).is_empty()
+            };
+            wrappers::defined_in(self[file].head.text()).into_iter().filter(is_sole)
+        };
+        let definers = definers.filter(|&file| self[file].base.is_none() && self[file].head.text().contains(":item"));
+        let wrappers = Arc::new(definers.flat_map(defined_in).collect());
+        for version in self.files.iter_mut().flat_map(|file| [&mut file.head].into_iter().chain(&mut file.base)) {
+            if version.wrappers != wrappers {
+                (version.wrappers, version.outline) = (Arc::clone(&wrappers), OnceCell::new());
+            }
+        }
     }
 
     pub fn find(&self, path: &Path) -> Option<FileId> {

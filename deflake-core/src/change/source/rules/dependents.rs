@@ -64,6 +64,13 @@ impl<'a> Analysis<'a> {
 
     pub(super) fn follow_names(&mut self) {
         while let Some((target, cause)) = self.pending.pop_front().filter(|_| self.effort_left > 0) {
+            if let (Area::Tokens { file, .. } | Area::Crate(file) | Area::Dependents(file), Some(widened)) =
+                (target.area, self.findings.first_widened())
+                && self.crates.goes_with(file, widened)
+            {
+                // All that can see the name counts as changed already.
+                continue;
+            }
             if let Form::Member { owner: Some(owner), .. } = target.form
                 && self.is_redefined_type(owner)
             {
@@ -238,7 +245,7 @@ impl<'a> Analysis<'a> {
         trial.follow_names();
         self.memo = trial.memo;
         self.spend(self.effort_left / 4 - trial.effort_left);
-        (trial.effort_left > 0 && !trial.findings.has_widened()).then_some(trial.findings.watched)
+        (trial.effort_left > 0 && trial.findings.first_widened().is_none()).then_some(trial.findings.watched)
     }
 }
 

@@ -7,6 +7,7 @@ mod outline;
 mod reader;
 mod tokens;
 mod typed;
+pub mod wrappers;
 
 pub use body::{Body, Surroundings};
 pub use item::{Function, Impl, Import, Item, Kind, Visibility};

@@ -7,6 +7,7 @@ use std::ops::Range;
 use syn::visit::Visit;
 
 use super::reader::Reader;
+use super::wrappers::Wrappers;
 use super::{Item, Kind, SyntaxError, Tokens, lex};
 use crate::change::source::known;
 
@@ -37,11 +38,11 @@ fn append(map: &mut HashMap<Box<str>, Vec<usize>>, name: &str, place: usize) {
 
 impl Outline {
     /// Must run under [`super::with_deep_stack`].
-    pub fn parse(source: &str) -> Result<Self, SyntaxError> {
+    pub fn parse(source: &str, wrappers: &Wrappers) -> Result<Self, SyntaxError> {
         let _spans = super::tokens::LiveSpans::hold();
         let (mut tokens, stream) = lex(source)?;
         let file: syn::File = syn::parse2(stream).map_err(|_| SyntaxError::Invalid)?;
-        let mut reader = Reader::new(&mut tokens);
+        let mut reader = Reader::new(&mut tokens, wrappers);
         reader.visit_file(&file);
         let Reader { items, deferred, .. } = reader;
         let mut outline = Self {

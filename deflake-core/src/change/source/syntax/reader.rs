@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use proc_macro2::Span;
+use syn::parse::{Parse, ParseStream};
 use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
 use syn::visit::{self, Visit};
@@ -10,6 +11,7 @@ use syn::{Attribute, Expr, Token, UseTree};
 
 use super::attributes::{self, Marks, last_name, name};
 use super::tokens::{Token as Lexeme, Tokens};
+use super::wrappers::Wrappers;
 use super::{Function, Impl, Import, Item, Kind, Visibility};
 use crate::change::source::known;
 
@@ -21,6 +23,9 @@ pub struct Reader<'a> {
     parent: Option<usize>,
     /// Inside an item that a procedural macro reads, documentation and all.
     rewritten: bool,
+    wrappers: &'a Wrappers,
+    /// The names of those that the next item stands in.
+    conditions: String,
 }
 
 /// What [`Reader::declare`] needs to know of an item.
@@ -105,8 +110,16 @@ fn leaves(tree: &UseTree, path: &mut Vec<String>, found: &mut Vec<(String, Impor
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(tokens: &'a mut Tokens) -> Self {
-        Self { tokens, items: Vec::new(), deferred: Vec::new(), parent: None, rewritten: false }
+    pub fn new(tokens: &'a mut Tokens, wrappers: &'a Wrappers) -> Self {
+        Self {
+            tokens,
+            items: Vec::new(),
+            deferred: Vec::new(),
+            parent: None,
+            rewritten: false,
+            wrappers,
+            conditions: String::new(),
+        }
     }
 
     fn mark(&mut self, span: Span, set: impl Fn(&mut Lexeme)) {
@@ -121,7 +134,8 @@ impl<'a> Reader<'a> {
     /// Lists an item, and as its children those that `walk` finds.
     fn declare(&mut self, span: Span, declaration: Declaration, walk: impl FnOnce(&mut Self)) {
         let tokens = self.tokens.under(span, 0);
-        let marks = Marks::of(declaration.attributes);
+        let (mut marks, conditions) = (Marks::of(declaration.attributes), std::mem::take(&mut self.conditions));
+        marks.conditions += &conditions;
         let visibility = match declaration.visibility {
             Some(syn::Visibility::Public(_)) => Visibility::Public,
             Some(syn::Visibility::Restricted(_)) => Visibility::Crate,
@@ -149,6 +163,29 @@ impl<'a> Reader<'a> {
         walk(self);
         self.items[index].end = self.items.len();
         (self.parent, self.rewritten) = outer;
+        self.conditions = conditions;
+    }
+
+    /// If the call at `span` only puts a condition on items, reads those in its place and returns true.
+    fn unwrap<T: Parse>(
+        &mut self,
+        span: Span,
+        call: &syn::Macro,
+        attributes: &[Attribute],
+        visit: fn(&mut Self, &T),
+    ) -> bool {
+        let name = last_name(&call.path);
+        let is_wrapper =
+            self.wrappers.contains(&name) && !self.rewritten && attributes.iter().all(attributes::is_inert);
+        let many = |input: ParseStream| std::iter::from_fn(|| (!input.is_empty()).then(|| input.parse())).collect();
+        let Some(Ok::<Vec<T>, _>(items)) = is_wrapper.then(|| call.parse_body_with(many)) else { return false };
+        let (whole, group) = (self.tokens.under(span, 0), self.tokens.under(call.delimiter.span().join(), 0));
+        (whole.start..=group.start).chain(group.end - 1..whole.end).for_each(|at| self.tokens.list[at].inert = true);
+        let outer = self.conditions.len();
+        self.conditions.extend([&name, "!"]);
+        items.iter().for_each(|item| visit(self, item));
+        self.conditions.truncate(outer);
+        true
     }
 
     fn describe_impl(&self, item: &syn::ItemImpl) -> Impl {
@@ -209,6 +246,7 @@ impl Visit<'_> for Reader<'_> {
             }
             I::ForeignMod(i) => D::unnamed(Kind::InlineModule, "extern block", &i.attrs).holding(Some(&i.brace_token)),
             I::Macro(syn::ItemMacro { ident: Some(ident), attrs, .. }) => D::new(Kind::Macro, "macro", ident, attrs),
+            I::Macro(i) if self.unwrap(item.span(), &i.mac, &i.attrs, |reader, item| reader.visit_item(item)) => return,
             I::Macro(i) => D::invocation(&i.mac, &i.attrs),
             I::ExternCrate(i) => D::new(Kind::Other, "extern crate", &i.ident, &i.attrs),
             I::Use(i) => {
@@ -231,6 +269,9 @@ impl Visit<'_> for Reader<'_> {
             I::Fn(i) => Declaration::function(&i.sig, &i.attrs, Some(&i.block)).seen(&i.vis),
             I::Const(i) => Declaration::new(Kind::Value, "const", &i.ident, &i.attrs).seen(&i.vis),
             I::Type(i) => Declaration::new(Kind::Alias, "type", &i.ident, &i.attrs).seen(&i.vis),
+            I::Macro(i) if self.unwrap(item.span(), &i.mac, &i.attrs, |reader, item| reader.visit_impl_item(item)) => {
+                return;
+            }
             I::Macro(i) => Declaration::invocation(&i.mac, &i.attrs),
             _ => Declaration::other(),
         };
