@@ -117,7 +117,7 @@ impl Sources {
             };
             wrappers::defined_in(self[file].head.text()).into_iter().filter(is_sole)
         };
-        let definers = definers.filter(|&file| self[file].base.is_none() && self[file].head.text().contains(":item"));
+        let definers = definers.filter(|&file| self[file].base.is_none() && self[file].head.text().contains(":item)*"));
         let wrappers = Arc::new(definers.flat_map(defined_in).collect());
         for version in self.files.iter_mut().flat_map(|file| [&mut file.head].into_iter().chain(&mut file.base)) {
             if version.wrappers != wrappers {

@@ -167,13 +167,15 @@ impl<'a> Analysis<'a> {
         if let Some(cause) = cause.filter(|_| !includes.is_named(self.sources, file)) {
             self.follow_spelled_name(file, cause);
         }
-        let module = self.sources[file].module();
-        let may_be_module =
-            self.declared(module).iter().any(|decl| decl.kind == Kind::FileModule) || ["lib", "main"].contains(&module);
-        inclusion.as_expression = (inclusion.as_code || inclusion.as_text)
-            && !has_items
-            && !(may_be_module && is_rust(&self.sources[file].path));
+        inclusion.as_expression = (inclusion.as_code || inclusion.as_text) && !has_items && !self.may_be_module(file);
         inclusion
+    }
+
+    fn may_be_module(&mut self, file: FileId) -> bool {
+        let module = self.sources[file].module();
+        is_rust(&self.sources[file].path)
+            && (["lib", "main"].contains(&module)
+                || self.declared(module).iter().any(|decl| decl.kind == Kind::FileModule))
     }
 
     /// A computed path only may be this file's: so may the argument of a macro whose definition we cannot see.

@@ -4,11 +4,15 @@
 //! that may read sources get the filter. That choice affects precision and speed, never soundness.
 
 use std::collections::HashMap;
+use std::io::IoSlice;
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use nix::errno::Errno;
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, WatchDescriptor};
+use nix::sys::socket::{ControlMessage, MsgFlags, sendmsg};
 
 use crate::cargo::Build;
 use crate::change::ChangeSet;
@@ -93,10 +97,21 @@ impl Opens {
 }
 
 impl Drop for Opens {
-    /// Closing the watches takes the kernel several milliseconds, which can pass while reports are written.
+    /// Whoever closes the watches last waits for the kernel, for up to 20 ms. Left in the queue of a socket that only
+    /// that queue refers to, they are closed by the kernel's collector instead.
     fn drop(&mut self) {
-        let inotify = self.state().inotify.take();
-        let _ = std::thread::Builder::new().spawn(|| drop(inotify));
+        let Ok((sender, receiver)) = UnixStream::pair() else { return };
+        let Some(inotify) = self.state().inotify.take() else { return };
+        let files = [inotify.as_fd().as_raw_fd(), receiver.as_raw_fd()];
+        let _ = sendmsg::<()>(
+            sender.as_raw_fd(),
+            &[IoSlice::new(&[0])],
+            &[ControlMessage::ScmRights(&files)],
+            MsgFlags::empty(),
+            None,
+        );
+        // The collector starts when a socket is closed, so the sender goes last.
+        drop((inotify, receiver, sender));
     }
 }
 
