@@ -16,6 +16,8 @@ use crate::git::real_path;
 
 /// Compiler flags after which line tables no longer say where a function's code is.
 const BLINDING_FLAGS: &[&str] = &["--icf", "collapse-macro-debuginfo", "mir-opt-level", "inline-mir"];
+/// Searching a symbol for this many costs about as much as demangling it.
+const FEW_NAMES: usize = 32;
 
 /// Differs whenever a file's content may.
 #[derive(PartialEq, Eq, Hash)]
@@ -193,9 +195,11 @@ impl Resolver {
         for (index, site) in self.changes.code.sites.iter().enumerate().filter(|(_, site)| files.contains(&site.file)) {
             by_name.entry(&site.symbol).or_insert(SiteId(index));
         }
+        // Demangling is dear, and a mangled name spells out its words.
+        let may_match = |symbol: &str| by_name.len() > FEW_NAMES || by_name.keys().any(|name| symbol.contains(name));
         let mut probes = self.place(&tables);
         for (address, symbol) in binary.functions().filter(|(address, _)| !located.contains(address)) {
-            if crates.iter().any(|name| symbol.contains(name)) {
+            if crates.iter().any(|name| symbol.contains(name)) && may_match(symbol) {
                 let name = format!("{:#}", rustc_demangle::demangle(symbol));
                 let mut words = name.split(|c: char| !c.is_alphanumeric() && c != '_').chain([""]);
                 probes.extend(words.find_map(|word| by_name.get(word)).map(|&site| Probe { address, site }));

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use super::findings::source_line;
 use super::sources::File;
@@ -16,6 +17,7 @@ use crate::model::{Level, Novelty, Touch};
 const INCLUSIONS: [&str; 4] = ["include!", "include_str!", "include_bytes!", "#[path"];
 
 /// A block of code in documentation.
+#[derive(Debug)]
 struct Example {
     lines: RangeInclusive<u32>,
     text: String,
@@ -105,6 +107,8 @@ pub struct Doctests {
     names: HashMap<String, Reach>,
     /// Names whose meaning changed only where the compiler evaluates them.
     constant_names: HashMap<String, Reach>,
+    /// Of the files that have been asked about.
+    examples: Mutex<HashMap<PathBuf, Vec<Example>>>,
 }
 
 impl Doctests {
@@ -147,8 +151,12 @@ impl Doctests {
         {
             return Some((*novelty, reach.clone()));
         }
-        let source = std::fs::read(&file).ok().and_then(|bytes| normalise(&bytes).ok()).unwrap_or_default();
-        let example = examples(&source, is_rust(&file)).into_iter().find(|example| *example.lines.start() == line);
+        let mut known = self.examples.lock().expect("no panic while locked");
+        let examples = known.entry(file.clone()).or_insert_with(|| {
+            let source = std::fs::read(&file).ok().and_then(|bytes| normalise(&bytes).ok()).unwrap_or_default();
+            examples(&source, is_rust(&file))
+        });
+        let example = examples.iter().find(|example| *example.lines.start() == line);
         let reach = match example.filter(|example| !example.is_broken) {
             Some(example) if INCLUSIONS.iter().any(|sign| example.text.contains(sign)) => {
                 Some(any_file.step("the doctest includes files".to_owned()))
