@@ -98,11 +98,18 @@ impl Judge<'_> {
         self.alternate(&[Step::Unwatched, Step::Watched], Step::Clean, proven.because(Cause::LeftoverState))
     }
 
+    /// Whether the gate would be lifted on failures at the base that a flaky test could give as well.
+    fn could_be_chance(self, enough_if_steady: u32) -> bool {
+        let Self { dossier, allowance } = self;
+        let recorded = if dossier.at_base.passes == 0 { dossier.at_base.failures } else { 0 };
+        let enough = if dossier.known_flaky { BASE_RUNS_IF_FLAKY } else { enough_if_steady };
+        allowance.gate_depends_on_base && dossier.same_failures_at_base() + recorded < enough
+    }
+
     fn fails_at_base_too(self) -> Decision {
         let (dossier, same) = (self.dossier, self.dossier.same_failures_at_base());
-        let could_be_chance = self.allowance.gate_depends_on_base && same + dossier.at_base.failures < BASE_RUNS;
         let (verdict, reason) = match (same > 0 && dossier.has_no_new_error(), dossier.at_base.passes > 0) {
-            (true, _) if could_be_chance => {
+            (true, _) if self.could_be_chance(BASE_RUNS) => {
                 (Verdict::Unresolved, "fails at the base too, but in too few runs to rule out chance")
             }
             (true, true) => (Verdict::Environment, "passed at the base once, but now fails there in the same way"),
@@ -116,6 +123,12 @@ impl Judge<'_> {
         let (at_base, record) = (&self.dossier.at_base, self.record());
         if at_base.passes > 0 {
             settle(Verdict::Regression, Some(self.own_evidence()), format!("{record}; passed at the base"))
+        } else if self.dossier.has_no_new_error() && self.could_be_chance(1) {
+            settle(
+                Verdict::Unresolved,
+                Some(Evidence::History),
+                "failed at the base too, but in too few runs to rule out chance",
+            )
         } else if self.dossier.has_no_new_error() {
             settle(Verdict::Preexisting, Some(Evidence::History), "was failing at the base already, in the same way")
         } else if at_base.failures > 0 {

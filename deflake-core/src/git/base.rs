@@ -41,15 +41,9 @@ impl Search<'_> {
         let base = |revision, how: &str| Ok(Some(Base { revision, how: how.to_owned() }));
 
         // Against its own previous push, a branch would be excused whatever that push broke.
-        let is_side_branch = self.ci.is_some_and(|ci| ci.trigger == Trigger::Branch) && target != self.branch;
-        let fork = match target.filter(|_| is_side_branch) {
-            Some(target) => self.fork_point(target)?,
-            None => None,
-        };
-        if let Some((revision, target)) = fork.filter(|revision| revision != self.head).zip(target) {
-            return base(revision, target);
-        }
-        if let Some(ci) = self.ci {
+        let is_later_push = self.ci.is_some_and(|ci| ci.trigger == Trigger::Branch && ci.base.is_some());
+        let is_side_branch = is_later_push && target.zip(self.branch).is_some_and(|(target, branch)| target != branch);
+        if let Some(ci) = self.ci.filter(|_| !is_side_branch) {
             let is_merge = ci.merges && parents.len() == 2 && ci.source_commit.as_ref() != Some(&self.head.commit);
             let named = if is_merge { parents.first() } else { ci.base.as_ref() };
             if let Some(commit) = named.filter(|commit| **commit != self.head.commit) {
@@ -62,10 +56,12 @@ impl Search<'_> {
                 }
             }
         }
-        if let Some(target) = target.filter(|target| is_proposal || (!is_side_branch && Some(*target) != self.branch)) {
+        if let Some(target) = target.filter(|target| is_proposal || Some(*target) != self.branch) {
             match self.fork_point(target)? {
                 Some(revision) if revision != *self.head => return base(revision, target),
-                None if is_proposal => return Ok(self.give_up(&format!("this clone does not reach back to {target}"))),
+                None if is_proposal || is_side_branch => {
+                    return Ok(self.give_up(&format!("this clone does not reach back to {target}")));
+                }
                 _ => {}
             }
         }

@@ -75,9 +75,13 @@ fn examples(source: &str, is_rust: bool) -> Vec<Example> {
 /// Whether some example in `file` is not all in plain sight, so that comparing examples may miss an edit.
 fn has_hidden_example(file: &File) -> bool {
     let text = file.head.text();
-    let has_conditional_fence = |line: &str| line.contains("doc = \"```");
-    is_rust(&file.path)
-        && (text.lines().any(has_conditional_fence) || examples(text, true).iter().any(|example| example.is_broken))
+    let hides_one = |line: &str| line.contains("doc = \"```") || starts_long_attribute(line);
+    is_rust(&file.path) && (text.lines().any(hides_one) || examples(text, true).iter().any(|example| example.is_broken))
+}
+
+/// Such as `#[doc = r"` or `#[doc = concat!(`, whose text goes on in lines that look like code.
+fn starts_long_attribute(line: &str) -> bool {
+    line.contains("doc =") && !line.trim_end().ends_with(']') && !line.trim_start().starts_with("let ")
 }
 
 fn has_other_documentation(file: &File) -> bool {
@@ -86,7 +90,10 @@ fn has_other_documentation(file: &File) -> bool {
             .zip(str::lines(text))
             .filter_map(|(part, line)| part.or(line.contains("doc =").then_some(line)))
     };
-    file.base.as_ref().is_some_and(|base| !lines(base.text()).eq(lines(file.head.text())))
+    let head = file.head.text();
+    file.base
+        .as_ref()
+        .is_some_and(|base| head.lines().any(starts_long_attribute) || !lines(base.text()).eq(lines(head)))
 }
 
 /// The lines of the examples in a changed file that its base did not have.

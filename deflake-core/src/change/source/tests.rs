@@ -126,6 +126,7 @@ fn an_edit_to_a_doctest_that_is_not_in_plain_sight_reaches_it() {
         "#[cfg_attr(unix, doc = \"```\")]\n/// f(«1|2»)\n/// ```\nfn f() {}",
         "#[cfg_attr(unix, doc = \"```\")]\n/// f(«1|2»)\n#[cfg_attr(unix, doc = \"```\")]\nfn f() {}",
         "/// ```\n#[cfg_attr(unix, doc = \"f(«1|2»)\")]\n/// ```\nfn f() {}",
+        "#[doc = r\"\n```\nf(«1|2»)\n```\n\"]\nfn f() {}",
         "//! ```\n#![doc = include_str!(\"basic.rs\")]\n//! ```\n-- basic.rs\nfn main() { «1|2»; }",
     ] {
         assert!(doctests(marked, [1])[0].is_some(), "{marked}");

@@ -182,10 +182,8 @@ impl<'a> Analysis<'a> {
     fn follow_spelled_name(&mut self, file: FileId, cause: Cause) {
         let name = self.sources[file].path.file_name().unwrap_or_default().to_string_lossy();
         for &speller in self.sources.words.files(self.sources[file].stem().unwrap_or_default(), Usage::Any) {
-            let Some(outline) = self.head(speller).filter(|_| self.crates.is_compiled(speller)) else { continue };
-            let tokens = &outline.tokens;
-            for at in tokens.all().filter(|&at| tokens.list[at].verbatim && tokens.text(at).contains(&*name)) {
-                if let Some(decl) = outline.owner(at).map(|index| Decl::head(speller, outline, index)) {
+            for (decl, at) in self.tokens_containing(speller, &name) {
+                if decl.outline.tokens.list[at].verbatim {
                     let cause = self.findings.step(cause, format!("named by {}", decl.label()));
                     self.affect(decl, at, cause);
                 }

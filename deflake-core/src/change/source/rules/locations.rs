@@ -67,16 +67,12 @@ impl<'a> Analysis<'a> {
             }
             return;
         }
-        let Some(outline) = self.head(file).filter(|_| self.crates.is_compiled(file)) else { return };
-        let (tokens, place) = (&outline.tokens, format!("{stem}.rs:"));
-        for at in tokens.all().filter(|&at| !tokens.list[at].inert && tokens.text(at).contains(&place)) {
-            if let Some(decl) = outline.owner(at).map(|index| Decl::head(file, outline, index)) {
-                let cause = self.findings.step(cause, format!("a place is quoted by {}", decl.label()));
-                // Documentation among a macro's arguments may end up in its code, but alters nothing that it declares.
-                match (tokens.list[at].kind, &decl.item().kind) {
-                    (TokenKind::Doc, Kind::Invocation) => self.watch_invocation(decl, cause),
-                    _ => self.affect(decl, at, cause),
-                }
+        for (decl, at) in self.tokens_containing(file, &format!("{stem}.rs:")) {
+            let cause = self.findings.step(cause, format!("a place is quoted by {}", decl.label()));
+            // Documentation among a macro's arguments may end up in its code, but alters nothing that it declares.
+            match (decl.outline.tokens.list[at].kind, &decl.item().kind) {
+                (TokenKind::Doc, Kind::Invocation) => self.watch_invocation(decl, cause),
+                _ => self.affect(decl, at, cause),
             }
         }
     }

@@ -167,6 +167,14 @@ impl<'a> Analysis<'a> {
         self.head(file).into_iter().flat_map(items)
     }
 
+    /// The tokens of a compiled file that contain `text`, each with its item.
+    fn tokens_containing(&self, file: FileId, text: &str) -> Vec<(Decl<'a>, usize)> {
+        let Some(outline) = self.head(file).filter(|_| self.crates.is_compiled(file)) else { return Vec::new() };
+        let tokens = &outline.tokens;
+        let found = tokens.all().filter(|&at| !tokens.list[at].inert && tokens.text(at).contains(text));
+        found.filter_map(|at| Some((Decl::head(file, outline, outline.owner(at)?), at))).collect()
+    }
+
     /// The items on the other side of the change that may be `decl`: itself, if its file is unchanged.
     fn counterparts(&self, decl: Decl<'a>) -> Vec<Decl<'a>> {
         let file = &self.sources[decl.file];

@@ -175,8 +175,9 @@ impl<'a> Reader<'a> {
         visit: fn(&mut Self, &T),
     ) -> bool {
         let name = last_name(&call.path);
+        let is_ours = call.path.segments.len() == 1 || call.path.segments[0].ident == "crate";
         let is_wrapper =
-            self.wrappers.contains(&name) && !self.rewritten && attributes.iter().all(attributes::is_inert);
+            is_ours && self.wrappers.contains(&name) && !self.rewritten && attributes.iter().all(attributes::is_inert);
         let many = |input: ParseStream| std::iter::from_fn(|| (!input.is_empty()).then(|| input.parse())).collect();
         let Some(Ok::<Vec<T>, _>(items)) = is_wrapper.then(|| call.parse_body_with(many)) else { return false };
         let (whole, group) = (self.tokens.under(span, 0), self.tokens.under(call.delimiter.span().join(), 0));

@@ -29,7 +29,9 @@ fn only_wraps(tokens: &Tokens, open: usize) -> Option<()> {
     let mut at = skip(open, &format!("{{ ( $ ( $ {variable} : item ) * ) => {{ $ ("))?;
     while let Some(name) = skip(at, "# [") {
         at = tokens.after_group(name - 1);
-        let is_harmless = |at: usize| known::INERT_ATTRIBUTES.has(tokens.text(at));
+        let is_harmless = |at: usize| {
+            known::INERT_ATTRIBUTES.has(tokens.text(at)) && !matches!(tokens.text(at + 2), "always" | "test")
+        };
         let is_condition = match tokens.text(name) {
             "cfg" => true,
             "cfg_attr" => after_commas(tokens, name + 2..at - 2).all(is_harmless),
@@ -64,6 +66,8 @@ mod tests {
             (&with(plain, "struct A; impl A { only! { const N: u8 = «1|2»; } } fn f() { A::N; } fn g() {}"), "f"),
             (&with(plain, "«only! { fn f() {} }|fn f() {}» fn g() { f(); } fn h() {}"), "f · g"),
             (&with("#[cfg_attr(unix, memoise)]", body), "only · macro_rules · g"),
+            (&with("#[inline(always)]", body), "only · macro_rules · g"),
+            (&with(plain, &format!("other::{body}")), "other · macro_rules · g"),
             (&with("#[cfg(«unix|windows»)]", "only! { fn f() {} } fn g() { f(); }"), "only · macro_rules · g"),
         ]);
     }

@@ -24,9 +24,8 @@ pub struct LateFilter {
     registers: Option<user_regs_struct>,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Progress {
-    /// The trap is not part of the detour.
-    Foreign,
     Installing,
     Installed,
     Refused,
@@ -41,21 +40,22 @@ impl LateFilter {
         Ok(Self { entry, original, registers: None })
     }
 
-    pub fn on_trap(&mut self, tracee: Tracee) -> io::Result<Progress> {
+    /// `None` if the trap is not part of the detour.
+    pub fn on_trap(&mut self, tracee: Tracee) -> io::Result<Option<Progress>> {
         let now = ptrace::getregs(tracee.0)?;
         match self.registers {
             None if now.rip == self.entry + 1 => {
                 let (rax, [rdi, rsi, rdx]) = filter::installing_call(put_on_stack(tracee, now.rsp)?);
                 ptrace::setregs(tracee.0, user_regs_struct { rax, rdi, rsi, rdx, ..now })?;
                 self.registers = Some(user_regs_struct { rip: self.entry, ..now });
-                Ok(Progress::Installing)
+                Ok(Some(Progress::Installing))
             }
             Some(registers) if now.rip == self.entry + DETOUR.len() as u64 => {
                 tracee.memory()?.write_all_at(&self.original, self.entry)?;
                 ptrace::setregs(tracee.0, registers)?;
-                Ok(if now.rax == 0 { Progress::Installed } else { Progress::Refused })
+                Ok(Some(if now.rax == 0 { Progress::Installed } else { Progress::Refused }))
             }
-            _ => Ok(Progress::Foreign),
+            _ => Ok(None),
         }
     }
 }

@@ -23,6 +23,7 @@ mod tracer;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use cargo_metadata::TargetKind;
 pub use launch::obstacle;
 pub use server::{Server, ask_to_be_traced};
 
@@ -45,6 +46,8 @@ pub struct Breakpoints {
     git_state: Vec<PathBuf>,
     /// `None` if the changed paths need the filter.
     opens: Option<Opens>,
+    /// The project has a shared library, which even the system's C library may load as a module.
+    has_library: bool,
     /// Cloned for each expected reader.
     readers: Arc<()>,
 }
@@ -72,6 +75,10 @@ impl Breakpoints {
             images: Images::new(planner),
             changed_paths: ChangedPaths::new(&ledger.changes.paths),
             git_state: git_state(&ledger.changes.root),
+            has_library: build
+                .units
+                .iter()
+                .any(|unit| unit.is_local() && (unit.is(TargetKind::CDyLib) || unit.is(TargetKind::DyLib))),
             opens: Opens::watch(&ledger.changes, build),
             readers: Arc::new(()),
             ledger,

@@ -115,16 +115,12 @@ impl Tracer {
     }
 
     fn on_trap(&mut self, tracee: Tracee, signal: &mut i32) -> io::Result<()> {
-        if let Some(late_filter) = &mut self.late_filter {
-            match late_filter.on_trap(tracee)? {
-                Progress::Foreign => return Ok(()),
-                Progress::Installing => {}
-                Progress::Installed => self.late_filter = None,
-                Progress::Refused => {
-                    self.late_filter = None;
-                    filter::note_refusal(&mut self.findings);
-                }
+        let progress = self.late_filter.as_mut().map(|late_filter| late_filter.on_trap(tracee)).transpose()?;
+        if let Some(progress) = progress.flatten() {
+            if progress == Progress::Refused {
+                filter::note_refusal(&mut self.findings);
             }
+            self.late_filter.take_if(|_| progress != Progress::Installing);
             *signal = 0;
             return Ok(());
         }
@@ -141,7 +137,8 @@ impl Tracer {
         let is_first = std::mem::take(&mut self.plain_start);
         let path = tracee.proc_path("exe").read_link()?;
         let program = self.load_program(tracee, &path);
-        let is_alone = !program.loads_libraries && (is_first || !tracee.has_forced_library()?);
+        let is_alone =
+            !program.loads_libraries && (is_first || !(self.engine.has_library || tracee.has_forced_library()?));
         let entry = program.entry.filter(|_| is_first && self.filtering == Filtering::AtEntry);
         if is_alone && program.spots.is_empty() && entry.is_none() {
             return Ok(());
