@@ -5,10 +5,23 @@ use crate::support::Project;
 const FLAG: &str = "static FLAG: std::sync::atomic::AtomicBool = std::sync::atomic::AtomicBool::new(false);
 use std::sync::atomic::Ordering::SeqCst;\n";
 
+/// Ends once deflake has read its output twice, and so has dealt with all earlier results.
+const CATCH_UP: &str = r#"#[test] fn c_catches_up() {
+    unsafe extern "C" { fn ioctl(file: i32, request: u64, ...) -> i32; }
+    const FIONREAD: u64 = 0x541b;
+    for _ in 0..2 {
+        std::io::Write::write_all(&mut std::io::stdout(), b"\n").unwrap();
+        let mut unread = 1_i32;
+        while unread > 0 && unsafe { ioctl(1, FIONREAD, &raw mut unread) } == 0 { std::thread::yield_now(); }
+    }
+}
+"#;
+
 #[test]
 fn a_change_that_pollutes_through_a_static_is_a_regression() {
     let others: String = ('a'..='f').map(|letter| format!("#[test] fn {letter}() {{}}\n")).collect();
-    let project = Project::scripted(&format!("{FLAG}{others}#[test] fn victim() {{ assert!(!FLAG.load(SeqCst)); }}"));
+    let project =
+        Project::scripted(&format!("{FLAG}{others}{CATCH_UP}#[test] fn victim() {{ assert!(!FLAG.load(SeqCst)); }}"));
     let line = "test --isolation binary -- --test-threads 1";
     project.deflake(line).exits(0);
     project.add_test("\n#[test] fn d_polluter() { FLAG.store(true, SeqCst); }");

@@ -144,7 +144,8 @@ fn await_end(post: &Post, bell: BorrowedFd, output: &mut Output, started: Instan
         }
         let interruption = interrupt::bell().filter(|_| stopped.is_none());
         let [readable, ..] = wait_readable([output.pipe.as_ref().map(AsFd::as_fd), Some(bell), interruption], deadline);
-        if readable && output.read() < SHORT_READ {
+        // Whoever listens to the output times results by their arrival.
+        if readable && output.read() < SHORT_READ && options.on_output.is_none() {
             wait_readable([Some(bell)], Some(Instant::now() + UNREAD_BETWEEN));
         }
     }
