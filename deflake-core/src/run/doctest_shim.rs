@@ -10,7 +10,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use memchr::memmem;
 use tempfile::TempDir;
 
 use super::Case;
@@ -120,7 +119,9 @@ pub fn play(program: &Path, dir: &Path) -> io::Error {
     }
     let label = match runner_source.zip(index) {
         Some((source, index)) => label_in_runner(&source, index),
-        None => Mapped::open(&binary).ok().and_then(|binary| label_in_binary(binary.bytes())),
+        None => Mapped::open(&binary)
+            .ok()
+            .and_then(|file| file.parse().ok()?.functions().find_map(|(_, symbol)| label_in_symbol(symbol))),
     };
     engine::enter_gate(&dir.join(GATE_DIR), &label.unwrap_or_default(), &binary, &command)
 }
@@ -138,15 +139,13 @@ fn label_in_runner(source: &str, index: usize) -> Option<String> {
 }
 
 /// From the mangled symbol `…28_doctest_main_src_lib_rs_1_017h…`, in which 28 is the length of the name.
-fn label_in_binary(bytes: &[u8]) -> Option<String> {
+fn label_in_symbol(symbol: &str) -> Option<String> {
     const PREFIX: &str = "_doctest_main_";
-    let start = memmem::rfind(bytes, PREFIX.as_bytes())?;
+    let (before, rest) = symbol.split_once(PREFIX)?;
     // Newer mangling puts `_` between a length and a name that starts with one.
-    let before = bytes[..start].strip_suffix(b"_").unwrap_or(&bytes[..start]);
-    let digits = before.iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
-    let length: usize = str::from_utf8(&before[before.len() - digits..]).ok()?.parse().ok()?;
-    let name = str::from_utf8(bytes.get(start..start + length)?).ok()?;
-    Some(name.strip_prefix(PREFIX)?.rsplit_once('_')?.0.to_owned())
+    let before = before.strip_suffix('_').unwrap_or(before);
+    let length: usize = before.rsplit(|c: char| !c.is_ascii_digit()).next()?.parse().ok()?;
+    Some(rest.get(..length.checked_sub(PREFIX.len())?)?.rsplit_once('_')?.0.to_owned())
 }
 
 #[cfg(test)]
@@ -158,9 +157,9 @@ mod tests {
         let runner = "mod __doctest_1 {\nnew_doctest(\n\"a.rs - (line 2)\", false\nmod __doctest_10 {\nnew_doctest(\n\"src/lib.rs - v (line 12)\", false";
         assert_eq!(label_in_runner(runner, 10), Some(label("src/lib.rs", 12)));
         assert_eq!(
-            label_in_binary(b"_ZN8rust_out4main29_doctest_main_src_lib_rs_12_017hd11d"),
+            label_in_symbol("_ZN8rust_out4main29_doctest_main_src_lib_rs_12_017hd11d"),
             Some(label("src/lib.rs", 12))
         );
-        assert_eq!(label_in_binary(b"_ZN8rust_out4main17hd11d"), None);
+        assert_eq!(label_in_symbol("_ZN8rust_out4main17hd11d"), None);
     }
 }

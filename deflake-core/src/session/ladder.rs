@@ -236,7 +236,7 @@ impl Ladder<'_> {
             }
             let elsewhere = store.same_error_elsewhere(&test.id, &failures[0].signature(), branch);
             if !elsewhere.is_empty() {
-                notes.push(format!("the same error has lately hit {}", elsewhere.join(", ")));
+                notes.push(format!("the same error was lately seen on other branches: {}", elsewhere.join(", ")));
             }
         }
         test.cause = cause;

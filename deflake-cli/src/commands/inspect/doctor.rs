@@ -93,9 +93,12 @@ impl Doctor<'_> {
                 let files = text::count(survey.diff.files.len(), "changed file");
                 self.say("Base", &format!("{} ({}), {files}", base.how, base.revision.short()));
             }
+            None if survey.head.is_some() && survey.notices.is_empty() => {
+                self.say("Base", "none yet; your next change is compared with HEAD")
+            }
             None => self.say("Base", "none"),
         }
-        if survey.base.is_none() && survey.notices.is_empty() {
+        if survey.head.is_none() {
             self.fixes.push("Commit your work: the next change is then compared with it.".to_owned());
         }
         if survey.default_branch.is_none() && survey.head.is_some() {
